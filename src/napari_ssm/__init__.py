@@ -1,0 +1,64 @@
+"""Statistical shape models for 3D medical images.
+
+Names are imported on first use, so importing the package is quick and never loads Qt or napari.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .archives.fits import load_fit, save_fit
+    from .archives.models import load_model, save_model
+    from .correspondence.register import correspond
+    from .correspondence.shapes import Shapes, shapes_of
+    from .editing.editor import Editor
+    from .errors import Cancelled, SsmError
+    from .evaluation import evaluate
+    from .fit import Fit
+    from .fitting import fit_labels, fit_model
+    from .geometry.mesh import Mesh
+    from .geometry.volume import LabelMap, Volume
+    from .io.cohort import read_cohort
+    from .io.images import read_labels, read_volume, write_volume
+    from .io.meshes import read_mesh, write_mesh
+    from .model import Model
+    from .options import CorrespondOptions, TrainOptions
+    from .projection import project
+    from .samples import sample_scan, write_synthetic_cohort
+    from .shape.model import ShapeModel, build_shape_model
+    from .training import train_model
+
+_MODULES = {
+    "archives.fits": ("load_fit", "save_fit"),
+    "archives.models": ("load_model", "save_model"),
+    "correspondence.register": ("correspond",),
+    "correspondence.shapes": ("Shapes", "shapes_of"),
+    "editing.editor": ("Editor",),
+    "errors": ("Cancelled", "SsmError"),
+    "evaluation": ("evaluate",),
+    "fit": ("Fit",),
+    "fitting": ("fit_labels", "fit_model"),
+    "geometry.mesh": ("Mesh",),
+    "geometry.volume": ("LabelMap", "Volume"),
+    "io.cohort": ("read_cohort",),
+    "io.images": ("read_labels", "read_volume", "write_volume"),
+    "io.meshes": ("read_mesh", "write_mesh"),
+    "model": ("Model",),
+    "options": ("CorrespondOptions", "TrainOptions"),
+    "projection": ("project",),
+    "samples": ("sample_scan", "write_synthetic_cohort"),
+    "shape.model": ("ShapeModel", "build_shape_model"),
+    "training": ("train_model",),
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,86 @@
+"""What a structure's border looks like in a scan. Methods are chosen by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from ..errors import SsmError
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array
+from ..geometry.volume import Volume
+from ..options import TrainOptions
+from ..progress import Progress
+from ..shape.deform import Stage
+from ..shape.solver import Observations
+from .scene import Example
+
+CATALOGUE = {"learned": ".learned.appearance:Learned", "mahalanobis": ".mahalanobis:Mahalanobis"}
+
+
+class Evidence(Protocol):
+    """What one scan says about one structure, in the model's frame."""
+
+    @property
+    def voxel_mm(self) -> float: ...
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        """The coarse-to-fine schedule that suits it."""
+
+    def observe(self, mesh: Mesh, reach_mm: float) -> Observations:
+        """Where the vertices belong. The first observations are one a vertex, in order."""
+
+    def doubt(self, mesh: Mesh) -> tuple[Array, Array]:
+        """For each vertex, the mm to the border that it sees, and how blurred that is in mm."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What an appearance is trained on.
+
+    Attributes
+    ----------
+    first : the examples that may be used before the left-out cases have been measured.
+    faces : of each structure that is learned.
+    checkpoint : a file in which long training keeps its state.
+    """
+
+    examples: Sequence[Example]
+    first: Sequence[int]
+    faces: Mapping[str, Array]
+    symmetric: bool
+    options: TrainOptions
+    checkpoint: Path | None = None
+
+
+class Appearance(Protocol):
+    name: ClassVar[str]
+
+    @classmethod
+    def check_can_train(cls) -> None:
+        """Raise an `SsmError` if something that training needs is not installed."""
+
+    @classmethod
+    def train(cls, lesson: Lesson, progress: Progress) -> Iterator[Appearance]:
+        """Yield one that has seen only the first examples, then one that has seen all."""
+
+    def evidence(self, scan: Volume, twins: Mapping[str, str]) -> Mapping[str, Evidence]:
+        """Each structure's evidence in a normalised scan in the frame."""
+
+    def state(self) -> dict[str, Any]:
+        """Numbers, text, arrays and bytes, in dicts and lists."""
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Appearance: ...
+
+
+def appearance_class(name: str) -> type[Appearance]:
+    if name not in CATALOGUE:
+        raise SsmError(f"No appearance is called '{name}'. There are {', '.join(CATALOGUE)}.")
+    module, attribute = CATALOGUE[name].split(":")
+    found: type[Appearance] = getattr(import_module(module, __name__), attribute)
+    return found

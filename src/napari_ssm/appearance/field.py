@@ -1,0 +1,109 @@
+"""Evidence from a field that is positive inside a structure: a network's output, or a label."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from ..geometry.mesh import Mesh
+from ..geometry.sampling import nearest_exit
+from ..geometry.transforms import Array, apply, dot, lengths, unit
+from ..geometry.volume import Volume, occupied_box
+from ..shape.deform import Stage, along_normals
+from ..shape.solver import Observations
+
+FAR_OUTSIDE = -12.0
+_LEAST_PIECE = 0.1
+_BORDER_POINTS = 400
+
+
+@dataclass(frozen=True, eq=False)
+class FieldEvidence:
+    """Each vertex looks along its normal for the nearest crossing from inside to outside."""
+
+    field: Volume
+    stages = (
+        Stage(2, 10),
+        Stage(2, 5),
+        Stage(1, 5, 30),
+        Stage(1, 4, 4),
+        Stage(1, 3, 0.7),
+        Stage(2, 2, 0.15),
+    )
+
+    @property
+    def voxel_mm(self) -> float:
+        return float(self.field.grid.spacing.min())
+
+    @cached_property
+    def _border(self) -> tuple[Array, Array]:
+        """Points on the border of the field's main pieces, and their outward normals."""
+        part = self.field.cropped(occupied_box(self.field.data > 0))
+        pieces, count = ndimage.label(part.data > 0)
+        if count == 0:
+            return np.empty((0, 3)), np.empty((0, 3))
+        sizes = np.bincount(pieces.ravel())
+        sizes[0] = 0
+        inside = np.pad((sizes >= _LEAST_PIECE * sizes.max())[pieces], 1)
+        core = np.logical_and.reduce(
+            [np.roll(inside, s, axis) for axis in range(3) for s in (-1, 1)]
+        )
+        voxels = np.argwhere(inside & ~core) - 1
+        points = apply(part.affine, voxels[:: 1 + len(voxels) // _BORDER_POINTS])
+        normals = -unit(self.field.gradient(points, self.voxel_mm))
+        return points + 0.4 * self.voxel_mm * normals, normals
+
+    def _exits(self, mesh: Mesh, reach_mm: float) -> Array:
+        field, step = self.field, self.voxel_mm / 2
+        return nearest_exit(
+            field.floats,
+            field.grid.inverse,
+            mesh.vertices,
+            mesh.normals,
+            step,
+            int(reach_mm / step),
+        )
+
+    def observe(self, mesh: Mesh, reach_mm: float) -> Observations:
+        offsets = self._exits(mesh, reach_mm)
+        found = ~np.isnan(offsets)
+        offsets = np.where(found, offsets, 0.0)
+        sigma = np.where(found, np.hypot(self.voxel_mm, 0.3 * offsets), np.inf)
+        seen = along_normals(mesh, offsets, sigma)
+        if reach_mm > 2.5 * self.voxel_mm:
+            seen += self._pulls(mesh) + self._returns(mesh, ~found)
+        return seen
+
+    def _pulls(self, mesh: Mesh) -> Observations:
+        """A border that no profile reaches pulls the nearest vertex that faces its way."""
+        points, normals = self._border
+        ours = np.hstack([mesh.vertices, 2 * self.voxel_mm * mesh.normals])
+        theirs = np.hstack([points, 2 * self.voxel_mm * normals])
+        vertex = KDTree(ours, balanced_tree=False, compact_nodes=False).query(theirs, eps=0.5)[1]
+        gaps = points - mesh.vertices[vertex]
+        far = (lengths(gaps) > 1.5 * mesh.spacing) & (dot(normals, mesh.normals[vertex]) > -0.2)
+        sigma = np.full(len(points), self.voxel_mm * np.sqrt(len(points) / len(ours)))
+        return Observations(vertex, unit(gaps), points, sigma)[far]
+
+    def _returns(self, mesh: Mesh, lost: Array) -> Observations:
+        """A vertex whose profile finds nothing is drawn weakly to the nearest border."""
+        points = self._border[0]
+        vertex = np.flatnonzero(lost & (len(points) > 0))
+        targets = mesh.vertices[vertex]
+        if vertex.size:
+            targets = points[KDTree(points, balanced_tree=False).query(targets)[1]]
+        gaps = targets - mesh.vertices[vertex]
+        return Observations(vertex, unit(gaps), targets, self.voxel_mm + 0.5 * lengths(gaps))
+
+    def doubt(self, mesh: Mesh) -> tuple[Array, Array]:
+        voxel = self.voxel_mm
+        offsets = np.nan_to_num(self._exits(mesh, 4 * voxel), nan=4 * voxel)
+        inner, outer = (
+            self.field.sample(mesh.vertices + side * voxel * mesh.normals, FAR_OUTSIDE)
+            for side in (-1, 1)
+        )
+        return np.abs(offsets), 2 * voxel / np.maximum(inner - outer, 0.7)

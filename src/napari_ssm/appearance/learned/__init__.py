@@ -1,0 +1,1 @@
+"""The `learned` appearance. Only `network` and `trainer` need PyTorch."""

@@ -1,0 +1,44 @@
+"""What the network is given."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...geometry.transforms import Array, affine
+from ...geometry.volume import Grid
+from ..scene import Example
+
+_MOST_VOXELS = 1_000_000
+_STRIDE = 8
+
+
+def with_coordinates(image: Array, start: ArrayLike, whole: Sequence[int]) -> Array:
+    """Four channels: the image, and each voxel's place from -1 to 1 in the whole grid."""
+    channels = np.empty((4, *image.shape), np.float32)
+    channels[0] = 2 * image - 1
+    for axis, index in enumerate(np.indices(image.shape, np.float32, sparse=True)):
+        channels[axis + 1] = (index + np.asarray(start)[axis]) * (2 / whole[axis]) - 1
+    return channels
+
+
+def network_grid(examples: Sequence[Example], symmetric: bool, fluid: Sequence[int]) -> Grid:
+    """The voxels that the network runs on: round the structures, as fine as the scans.
+
+    A symmetric model's grid ends just past the midline. Fluid gets room to swell.
+    """
+    spacing = float(np.median([example.scan.grid.spacing.min() for example in examples]))
+    lows, highs = [], []
+    for name, value in examples[0].values.items():
+        margin = 11.0 if value in fluid else 3.5 * spacing
+        lows.append(np.percentile([e.points[name].min(axis=0) for e in examples], 5, 0) - margin)
+        highs.append(np.percentile([e.points[name].max(axis=0) for e in examples], 95, 0) + margin)
+    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    if symmetric:
+        high[0] = min(high[0], 4 * spacing)
+    spacing = max(
+        round(spacing, 1) or spacing, float(np.prod(high - low) / _MOST_VOXELS) ** (1 / 3)
+    )
+    shape = np.maximum(np.ceil((high - low) / spacing / _STRIDE - 0.25), 2).astype(int) * _STRIDE
+    first = np.floor((low + high) / 2 / spacing - shape / 2) + 0.5
+    return Grid(tuple(shape.tolist()), affine(np.eye(3) * spacing, first * spacing))

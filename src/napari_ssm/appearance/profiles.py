@@ -1,0 +1,14 @@
+"""Sampling an image along normals."""
+
+from numpy.typing import ArrayLike
+
+import numpy as np
+
+from ..geometry.transforms import Array
+from ..geometry.volume import Volume
+from .scene import EMPTY
+
+
+def profiles(scan: Volume, points: Array, normals: Array, offsets_mm: ArrayLike) -> Array:
+    """The (n, offsets) intensities along each point's normal."""
+    return scan.sample(points[:, None] + np.asarray(offsets_mm)[:, None] * normals[:, None], EMPTY)

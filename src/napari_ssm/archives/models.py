@@ -1,0 +1,66 @@
+"""Saving and loading models, the bundled ones too."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from ..appearance import appearance_class
+from ..errors import SsmError
+from ..geometry.mesh import checked
+from ..geometry.volume import Structure
+from ..io.files import PathLike
+from ..model import About, Calibration, Model
+from ..registration.locator import Level, Locator
+from ..shape.model import ShapeModel
+from . import container
+
+_KIND = "napari-ssm model"
+_BUNDLED = Path(__file__).parents[1] / "models"
+
+
+def bundled_models() -> list[str]:
+    return sorted(path.stem for path in _BUNDLED.glob("*.ssm"))
+
+
+def save_model(model: Model, path: PathLike) -> None:
+    """Write a `.ssm` file. An old file stays whole until the new one is."""
+    appearance = model.appearance
+    content = {
+        "about": asdict(replace(model.about, source="")),
+        "provenance": model.provenance,
+        "structures": [asdict(structure) for structure in model.structures],
+        "twins": model.twins,
+        "shape": asdict(model.shape),
+        "locator": model.locator and asdict(model.locator),
+        "appearance": appearance and {"method": appearance.name, **appearance.state()},
+        "calibration": model.calibration and asdict(model.calibration),
+    }
+    container.write(path, _KIND, content)
+
+
+def load_model(name_or_path: PathLike = "deep-brain") -> Model:
+    """Load a bundled model by its name, or a `.ssm` file."""
+    path, source = Path(name_or_path), str(Path(name_or_path).absolute())
+    if name_or_path in bundled_models():
+        path, source = _BUNDLED / f"{name_or_path}.ssm", str(name_or_path)
+    elif not path.exists():
+        raise SsmError(f"{path}: no such model file. Bundled are {' and '.join(bundled_models())}.")
+    with container.read(path, _KIND) as stored:
+        locator, appearance, calibration = (
+            stored[k] for k in ("locator", "appearance", "calibration")
+        )
+        if locator:
+            levels = tuple(Level(**level) for level in locator["levels"])
+            locator = Locator(**{**locator, "levels": levels})
+        model = Model(
+            tuple(Structure(**structure) for structure in stored["structures"]),
+            ShapeModel(**stored["shape"]),
+            About(**{**stored["about"], "source": source}),
+            stored["twins"],
+            locator,
+            appearance and appearance_class(appearance["method"]).from_state(appearance),
+            calibration and Calibration(**calibration),
+            stored["provenance"],
+        )
+        for structure in model.structures:
+            checked(model.deformables[structure.name].mesh)
+        return model

@@ -1,0 +1,1 @@
+"""From labels or meshes to shapes that share one topology."""

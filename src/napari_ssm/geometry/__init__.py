@@ -1,0 +1,1 @@
+"""Volumes, label maps and meshes. Positions are scanner RAS millimetres unless a name says not."""

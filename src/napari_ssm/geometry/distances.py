@@ -1,0 +1,84 @@
+"""Overlap and distance between surfaces and between masks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from scipy.spatial import KDTree
+
+from .mesh import Mesh
+from .transforms import Array, dot, lengths, unit
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest:
+    """For each of m points, the nearest place on a mesh.
+
+    Attributes
+    ----------
+    corners, weights : (m, 3) vertices of the face there, and the place's barycentric weights.
+    signed_mm : the distance, positive outside.
+    """
+
+    corners: Array
+    weights: Array
+    points: Array
+    normals: Array
+    signed_mm: Array
+
+
+@njit(nogil=True, cache=True)
+def _nearest_among(v: Array, faces: Array, candidates: Array, points: Array) -> tuple[Array, Array]:
+    chosen, weights = np.zeros(len(points), np.int64), np.zeros((len(points), 3))
+    for n in range(len(points)):
+        least = np.inf
+        for face in candidates[n]:
+            bb = bc = cc = pb = pc = pp = 0.0
+            for d in range(3):
+                a = v[faces[face, 0], d]
+                b, c, p = v[faces[face, 1], d] - a, v[faces[face, 2], d] - a, points[n, d] - a
+                bb, bc, cc = bb + b * b, bc + b * c, cc + c * c
+                pb, pc, pp = pb + p * b, pc + p * c, pp + p * p
+            det = max(bb * cc - bc * bc, 1e-30)
+            far = min(max((pc - pb + bb - bc) / max(bb - 2 * bc + cc, 1e-30), 0.0), 1.0)
+            for s, t in (  # on the plane, then on each edge
+                ((pb * cc - pc * bc) / det, (pc * bb - pb * bc) / det),
+                (min(max(pb / max(bb, 1e-30), 0.0), 1.0), 0.0),
+                (0.0, min(max(pc / max(cc, 1e-30), 0.0), 1.0)),
+                (1.0 - far, far),
+            ):
+                squared = pp - 2 * (s * pb + t * pc) + s * s * bb + 2 * s * t * bc + t * t * cc
+                if s >= 0 and t >= 0 and s + t <= 1 + 1e-12 and squared < least:
+                    least, chosen[n] = squared, face
+                    weights[n, 0], weights[n, 1], weights[n, 2] = 1 - s - t, s, t
+    return chosen, weights
+
+
+def nearest_on(mesh: Mesh, points: Array) -> Nearest:
+    """Project (m, 3) points onto a mesh. Many points try only the faces near them."""
+    points = np.require(points, float, ["C", "W"])
+    if len(points) <= 12 or len(mesh.faces) <= 16:
+        candidates = np.tile(np.arange(len(mesh.faces)), (len(points), 1))
+    else:
+        centres = mesh.vertices[mesh.faces.T].mean(axis=0)
+        candidates = KDTree(centres, balanced_tree=False).query(points, 16)[1]
+    chosen, weights = _nearest_among(mesh.vertices, mesh.faces, candidates, points)
+    corners = mesh.faces[chosen]
+    on, normals = (
+        np.einsum("mc,mcd->md", weights, x[corners]) for x in (mesh.vertices, mesh.normals)
+    )
+    signed = np.copysign(lengths(points - on), dot(points - on, normals))
+    return Nearest(corners, weights, on, unit(normals), signed)
+
+
+def dice(a: Array, b: Array) -> float:
+    """Overlap of two masks, from 0 to 1. Two empty masks agree."""
+    sizes = np.count_nonzero(a) + np.count_nonzero(b)
+    return float(2 * np.count_nonzero(a & b) / sizes) if sizes else 1.0
+
+
+def surface_distances(a: Mesh, b: Mesh) -> tuple[float, float, float]:
+    """The mean, the 95% Hausdorff and the Hausdorff distance in mm, over both directions."""
+    ways = [np.abs(nearest_on(x, y.vertices).signed_mm) for x, y in ((a, b), (b, a))]
+    both = np.concatenate(ways)
+    return float(both.mean()), float(max(np.percentile(way, 95) for way in ways)), float(both.max())

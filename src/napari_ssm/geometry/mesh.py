@@ -1,0 +1,123 @@
+"""Triangle meshes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+from .transforms import Array, apply, dot, lengths, unit
+
+
+@njit(nogil=True, cache=True)
+def _area_vectors(vertices: Array, faces: Array) -> tuple[Array, Array]:
+    of_faces, of_vertices = np.empty((len(faces), 3)), np.zeros((len(vertices), 3))
+    for n in range(len(faces)):
+        a, b, c = faces[n, 0], faces[n, 1], faces[n, 2]
+        for x in range(3):
+            y, z = (x + 1) % 3, (x + 2) % 3
+            area = (vertices[b, y] - vertices[a, y]) * (vertices[c, z] - vertices[a, z])
+            area -= (vertices[b, z] - vertices[a, z]) * (vertices[c, y] - vertices[a, y])
+            of_faces[n, x] = area / 2
+            for corner in (a, b, c):
+                of_vertices[corner, x] += area / 6
+    return of_faces, of_vertices
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """(n, 3) vertices in RAS mm, and (m, 3) faces that wind anticlockwise seen from outside."""
+
+    vertices: Array
+    faces: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vertices", np.require(self.vertices, float, ["C", "W"]))
+        object.__setattr__(self, "faces", np.require(self.faces, np.int32, ["C", "W"]))
+
+    @cached_property
+    def _areas(self) -> tuple[Array, Array]:
+        return _area_vectors(self.vertices, self.faces)
+
+    @cached_property
+    def normals(self) -> Array:
+        """Outward unit normal of each vertex."""
+        return unit(self._areas[1])
+
+    @cached_property
+    def face_normals(self) -> Array:
+        return unit(self._areas[0])
+
+    @property
+    def vertex_areas(self) -> Array:
+        return lengths(self._areas[1])
+
+    @cached_property
+    def bounds(self) -> Array:
+        """The lowest and the highest corner of its box."""
+        by_axis = self.vertices.T.copy()
+        return np.array([by_axis.min(axis=1), by_axis.max(axis=1)])
+
+    @cached_property
+    def area(self) -> float:
+        return float(lengths(self._areas[0]).sum())
+
+    @property
+    def spacing(self) -> float:
+        """The typical distance between neighbouring vertices, in mm."""
+        return (self.area / len(self.vertices)) ** 0.5
+
+    @cached_property
+    def volume(self) -> float:
+        """Enclosed mm³; negative if the faces point inward."""
+        return float(dot(self.vertices - self.vertices[0], self._areas[1]).sum() / 3)
+
+    def at(self, vertices: Array) -> Mesh:
+        """The same faces on other vertices."""
+        return Mesh(vertices, self.faces)
+
+    def moved(self, matrix: Array) -> Mesh:
+        """Apply an affine. A mirror also flips the winding, so that outside stays outside."""
+        faces = self.faces[:, ::-1] if np.linalg.det(matrix) < 0 else self.faces
+        return Mesh(apply(matrix, self.vertices), faces)
+
+
+def joined(meshes: Iterable[Mesh]) -> Mesh:
+    """Several meshes as one, in order."""
+    vertices, faces, start = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
+    for mesh in meshes:
+        vertices.append(mesh.vertices)
+        faces.append(mesh.faces + start)
+        start += len(mesh.vertices)
+    return Mesh(np.concatenate(vertices), np.concatenate(faces))
+
+
+def adjacency(faces: Array, count: int) -> sparse.csr_array:
+    """The symmetric 0/1 matrix of which of `count` vertices share an edge."""
+    a, b = faces.ravel(), np.roll(faces, 1, axis=1).ravel()
+    edges = sparse.csr_array((np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), (count, count))
+    edges.data[:] = 1
+    return edges
+
+
+def neighbour_mean(faces: Array, count: int) -> sparse.csr_array:
+    """The matrix that replaces each vertex's value by the mean of its neighbours'."""
+    edges = adjacency(faces, count)
+    degree = np.diff(edges.indptr)
+    edges.data /= np.repeat(degree, degree)
+    return edges
+
+
+def checked(mesh: Mesh) -> Mesh:
+    """Check a mesh from outside, because the kernels trust their indices."""
+    if any(x.ndim != 2 or x.shape[1] != 3 or len(x) == 0 for x in (mesh.vertices, mesh.faces)):
+        raise ValueError("it has no triangles in 3D")
+    if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.vertices):
+        raise ValueError("a face refers to a vertex that is not there")
+    if not np.isfinite(mesh.vertices).all():
+        raise ValueError("a vertex is not a number")
+    return mesh

@@ -1,0 +1,111 @@
+"""Trilinear interpolation kernels, in voxel coordinates.
+
+They are serial and release the GIL: a parallel kernel in a worker thread can kill napari.
+"""
+
+import numpy as np
+from numba import njit
+
+from .transforms import Array
+
+
+@njit(inline="always")
+def _cell(x: float, size: int) -> tuple[int, int, float]:
+    x = min(max(x, 0.0), size - 1.0)
+    low = int(x)
+    return low, min(low + 1, size - 1), x - low
+
+
+@njit(inline="always")
+def _at(data: Array, x: float, y: float, z: float, fill: float) -> float:
+    nx, ny, nz = data.shape
+    if not (-0.5 <= x <= nx - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= z <= nz - 0.5):
+        return fill
+    i, ii, u = _cell(x, nx)
+    j, jj, v = _cell(y, ny)
+    k, kk, w = _cell(z, nz)
+    a = data[i, j, k] + w * (data[i, j, kk] - data[i, j, k])
+    b = data[i, jj, k] + w * (data[i, jj, kk] - data[i, jj, k])
+    c = data[ii, j, k] + w * (data[ii, j, kk] - data[ii, j, k])
+    d = data[ii, jj, k] + w * (data[ii, jj, kk] - data[ii, jj, k])
+    a += v * (b - a)
+    return a + u * (c + v * (d - c) - a)
+
+
+@njit(inline="always")
+def _mapped(m: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3],
+        m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3],
+        m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3],
+    )
+
+
+@njit(nogil=True, cache=True)
+def at_points(data: Array, to_voxels: Array, points: Array, fill: float) -> Array:
+    """Values at (n, 3) points, and `fill` outside the array."""
+    out = np.empty(len(points), np.float32)
+    for n in range(len(points)):
+        x, y, z = _mapped(to_voxels, points[n, 0], points[n, 1], points[n, 2])
+        out[n] = _at(data, x, y, z, fill)
+    return out
+
+
+@njit(nogil=True, cache=True)
+def on_grid(data: Array, to_voxels: Array, shape: tuple[int, int, int], fill: float) -> Array:
+    """Values at each voxel of another grid, and `fill` outside the array."""
+    out = np.empty(shape, np.float32)
+    for i in range(shape[0]):
+        for j in range(shape[1]):
+            for k in range(shape[2]):
+                x, y, z = _mapped(to_voxels, i, j, k)
+                out[i, j, k] = _at(data, x, y, z, fill)
+    return out
+
+
+@njit(nogil=True, cache=True)
+def blend_rows(labels: Array, to_voxels: Array, points: Array, table: Array) -> Array:
+    """Interpolate `table[labels]` at (n, 3) points, without building that volume."""
+    out = np.zeros((len(points), table.shape[1]), np.float32)
+    for n in range(len(points)):
+        x, y, z = _mapped(to_voxels, points[n, 0], points[n, 1], points[n, 2])
+        i, ii, u = _cell(x, labels.shape[0])
+        j, jj, v = _cell(y, labels.shape[1])
+        k, kk, w = _cell(z, labels.shape[2])
+        row, weight = labels[i, j, k], 0.0
+        for a, wa in ((i, 1 - u), (ii, u)):
+            for b, wb in ((j, 1 - v), (jj, v)):
+                for c, wc in ((k, 1 - w), (kk, w)):
+                    if labels[a, b, c] != row:
+                        for column in range(table.shape[1]):
+                            out[n, column] += weight * table[row, column]
+                        row, weight = labels[a, b, c], 0.0
+                    weight += wa * wb * wc
+        for column in range(table.shape[1]):
+            out[n, column] += weight * table[row, column]
+    return out
+
+
+@njit(nogil=True, cache=True)
+def nearest_exit(
+    data: Array, to_voxels: Array, points: Array, directions: Array, step: float, steps: int
+) -> Array:
+    """The signed distance along each ray to where the values fall through zero; NaN if nowhere.
+
+    From a positive value the ray looks ahead, and from a negative one back.
+    """
+    out = np.full(len(points), np.nan)
+    for n in range(len(points)):
+        p, d = points[n], directions[n]
+        x, y, z = _mapped(to_voxels, p[0], p[1], p[2])
+        last = _at(data, x, y, z, -9.0)
+        signed = step if last > 0 else -step
+        for k in range(1, steps + 1):
+            t = k * signed
+            x, y, z = _mapped(to_voxels, p[0] + t * d[0], p[1] + t * d[1], p[2] + t * d[2])
+            value = _at(data, x, y, z, -9.0)
+            if (value > 0) != (last > 0):
+                out[n] = t - signed * value / (value - last)
+                break
+            last = value
+    return out

@@ -1,0 +1,1 @@
+"""Other people's formats: images, labels, meshes, tables and cohort folders."""

@@ -1,0 +1,101 @@
+"""A trained model: everything that a fit needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .appearance import Appearance
+from .appearance.scene import normalised
+from .geometry.mesh import Mesh
+from .geometry.transforms import Array
+from .geometry.volume import Grid, Structure, Volume
+from .registration.locator import Locator
+from .shape.deform import Deformable
+from .shape.model import ShapeModel
+
+
+@dataclass(frozen=True)
+class About:
+    """What travels with a model into every result.
+
+    Attributes
+    ----------
+    source : what `load_model` opens it by: a bundled name or a path. Empty if it is not saved.
+    """
+
+    name: str = "model"
+    protocol: str = ""
+    credit: str = ""
+    licence: str = ""
+    source: str = ""
+
+    @property
+    def notice(self) -> str:
+        parts = {"Protocol": self.protocol, "Credit": self.credit, "Licence": self.licence}
+        return "\n".join(f"{title}: {text}" for title, text in parts.items() if text)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What turns signs of doubt into a sigma and a predicted Dice. Measured on left-out cases.
+
+    Attributes
+    ----------
+    texture : each learned structure's (2, n, depths) mean and SD of intensity round its vertices.
+    dice, signs : each structure's usual Dice, and its usual signs of trouble.
+    loss : the Dice that is lost for each unit of a sign past its usual value.
+    variance : the weights of a vertex's squared doubts in its variance.
+    cases : the cases that were measured; `left_out` says whether training had not seen them.
+    """
+
+    texture: Mapping[str, Array]
+    dice: Mapping[str, float]
+    signs: Mapping[str, Array]
+    loss: Array
+    variance: Array
+    cases: int
+    left_out: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A shape model with names, and what finds and fits it in a scan.
+
+    A model of shapes alone has no locator, appearance or calibration: it can be explored and
+    put on labels, but not fitted to a scan.
+
+    Attributes
+    ----------
+    shape : every structure, placed in the model's frame.
+    twins : each structure's mirror image about x = 0, if one side's appearance serves both.
+    provenance : the version, options and number of cases that it was trained with.
+    """
+
+    structures: tuple[Structure, ...]
+    shape: ShapeModel
+    about: About = About()
+    twins: Mapping[str, str] = field(default_factory=dict)
+    locator: Locator | None = None
+    appearance: Appearance | None = None
+    calibration: Calibration | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def deformables(self) -> dict[str, Deformable]:
+        shape = self.shape
+        return {
+            name: Deformable(Mesh(shape.mean[part], shape.faces[name]), shape.basis[part])
+            for name, part in shape.parts.items()
+        }
+
+    def scan_in_frame(self, volume: Volume, pose: Array) -> Volume:
+        """The part of a scan round the structures, normalised, for a frame-to-scanner pose."""
+        assert self.locator is not None
+        probes = self.locator.levels[-1].points
+        box = Grid.around(probes, 1.0, 0.12 * np.ptp(probes, axis=0).max())
+        return normalised(volume, pose, probes, box.corners())

@@ -1,0 +1,127 @@
+"""How far to trust a fitted surface: a sigma for each vertex, a predicted Dice and a status."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .appearance import Evidence
+from .appearance.profiles import profiles
+from .fit import Quality
+from .geometry.mesh import Mesh
+from .geometry.transforms import Array, apply
+from .geometry.volume import Grid, Volume
+from .model import Calibration
+from .shape.deform import Deformable
+
+REVIEW_LOSS, FAILED_LOSS = 0.06, 0.3
+"""How far under its usual Dice a structure's prediction falls to be flagged."""
+
+_OUT_OF_VIEW = {"review": 0.01, "failed": 0.08}
+_OUTSIDE = "it reaches outside the field of view"
+_DEPTHS = np.array([-2.5, -1.2, 1.2, 2.5])  # voxels along the normal
+_CAUSES = (
+    "its border is faint",
+    "its surface finds no border",
+    "it is much smaller than usual",
+    "the image round it is unlike the training scans",
+    "part of it is much darker or brighter than usual, as in a lesion",
+    "its shape is unusual",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Doubts:
+    """What was measured on a fitted surface: (n, 4) mm for its vertices, and a sign a cause."""
+
+    vertices: Array
+    signs: Array
+
+
+def texture_round(mesh: Mesh, scan: Volume, voxel_mm: float) -> Array:
+    """The (n, depths) intensities just inside and outside each vertex."""
+    return profiles(scan, mesh.vertices, mesh.normals, _DEPTHS * voxel_mm)
+
+
+def measure(
+    mesh: Mesh, shape: Deformable, evidence: Evidence, scan: Volume, texture: Array
+) -> Doubts:
+    """Measure a surface in the model's frame."""
+    voxel, near = evidence.voxel_mm, shape.free_form.neighbours
+    offset, blur = (np.minimum(x, 4 * voxel) for x in evidence.doubt(mesh))
+    around = near @ (near @ np.c_[offset, blur])
+
+    seen, (mean, sd) = texture_round(mesh, scan, voxel), texture
+    shift = np.clip(np.median(seen - mean), -0.15, 0.15)
+    odd = np.clip(np.abs(near @ ((seen - mean - shift) / sd)) - 2.5, 0, 2) / 2
+    unlike = 1 - np.corrcoef(seen.ravel() + 1e-6 * mean.ravel(), mean.ravel())[0, 1]
+
+    usual = shape.mesh
+    thinness = usual.area / usual.volume / 2  # Dice lost for each mm that the border is off
+    size = max(mesh.volume, 1e-3 * usual.volume) / usual.volume
+    turned = 1 - np.einsum("nd,nd->n", mesh.normals, usual.normals).mean()
+    signs = (
+        thinness * blur.mean(),
+        thinness * offset.mean(),
+        max(0.0, 0.7 - size),
+        unlike,
+        odd.mean(),
+        turned,
+    )
+    return Doubts(
+        np.c_[np.full(len(blur), voxel), around, voxel * odd.mean(axis=1)], np.array(signs)
+    )
+
+
+def sigma_of(doubts: Doubts, calibration: Calibration) -> Array:
+    return np.sqrt(doubts.vertices**2 @ calibration.variance).astype(np.float32)
+
+
+def excess(signs: Array, usual: Array) -> Array:
+    return np.maximum(signs - usual, 0)
+
+
+def share_out_of_view(fitted: Mesh, placed: Mesh, grid: Grid) -> float:
+    """The share of a structure that the scan does not cover.
+
+    A fitted surface stops where the scan does, so what is missing shows on the placed mean
+    shape. It counts as far as the fitted surface bears it out, by running into the edge.
+    """
+
+    def past(mesh: Mesh, voxels: float) -> float:
+        index = apply(grid.inverse, mesh.vertices)
+        outside = (index < -0.5 - voxels) | (index > np.array(grid.shape) - 0.5 + voxels)
+        return float(outside.any(axis=1).mean())
+
+    expected = past(placed, 1.0)
+    return (
+        expected
+        if expected > 0.3
+        else max(past(fitted, 1.0), min(expected, 4 * past(fitted, -1.5)))
+    )
+
+
+def judge(name: str, doubts: Doubts, out_of_view: float, calibration: Calibration) -> Quality:
+    losses = calibration.loss * excess(doubts.signs, calibration.signs[name])
+    loss = float(losses.sum()) + out_of_view
+    dice = max(calibration.dice[name] - loss, 0.0)
+    cause = _CAUSES[losses.argmax()]
+    if out_of_view > _OUT_OF_VIEW["review"]:
+        cause = _OUTSIDE
+    if loss > FAILED_LOSS or out_of_view > _OUT_OF_VIEW["failed"]:
+        return Quality(dice, "failed", cause)
+    if loss > REVIEW_LOSS or out_of_view > _OUT_OF_VIEW["review"]:
+        return Quality(dice, "review", cause)
+    return Quality(dice, "ok")
+
+
+def judge_together(qualities: Mapping[str, Quality]) -> dict[str, Quality]:
+    """Where most of the structures in view are in doubt, so is the scan, and so are the rest."""
+    flags = [quality.status != "ok" for quality in qualities.values() if quality.note != _OUTSIDE]
+    if 2 * sum(flags) <= len(flags):
+        return dict(qualities)
+    note = "most structures in this scan are in doubt"
+    return {
+        name: replace(quality, status="review", note=note) if quality.status == "ok" else quality
+        for name, quality in qualities.items()
+    }

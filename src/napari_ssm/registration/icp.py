@@ -1,0 +1,67 @@
+"""Iterative closest points (Besl and McKay 1992), matching in both directions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..geometry.transforms import Array, affine, apply, lengths, translation
+from ..shape.procrustes import Pose, align
+
+_POINTS = 1500
+_POSES: tuple[Pose, ...] = ("rigid", "similarity", "affine")
+
+
+def _thinned(parts: Sequence[Array], count: int) -> list[Array]:
+    return [part[:: max(1, len(part) * len(parts) // count)] for part in parts]
+
+
+def icp(
+    source: Sequence[Array],
+    target: Sequence[Array],
+    pose: Pose = "similarity",
+    start: Array | None = None,
+    iterations: int = 15,
+) -> tuple[Array, float]:
+    """Register the points of several structures at once; each matches only its own counterpart.
+
+    Without a `start` matrix, the centres are put together. Returns the matrix from source to
+    target, and the mean distance that is left, in the target's units.
+    """
+    source, target = _thinned(source, _POINTS), _thinned(target, _POINTS)
+    if start is None:
+        start = translation(np.vstack(target).mean(axis=0) - np.vstack(source).mean(axis=0))
+    trees = [KDTree(part) for part in target]
+    matrix = start
+    for step in range(iterations):
+        froms, tos = [], []
+        for moving, fixed, tree in zip(source, target, trees, strict=True):
+            moved = apply(matrix, moving)
+            froms += [moved, moved[KDTree(moved).query(fixed)[1]]]
+            tos += [fixed[tree.query(moved)[1]], fixed]
+        a, b = np.vstack(froms), np.vstack(tos)
+        allowed = _POSES[min(_POSES.index(pose), 1 + (3 * step >= iterations))]
+        matrix = align(a, b, allowed) @ matrix
+    return matrix, float(lengths(a - b).mean())
+
+
+def icp_from_any_side(
+    source: Sequence[Array], target: Sequence[Array], pose: Pose = "similarity"
+) -> tuple[Array, float]:
+    """Like `icp`, but also tries the turns that put the principal axes together.
+
+    A turn is taken only where it fits much better than the given orientation, because a nearly
+    symmetric shape fits almost as well upside down.
+    """
+    few = _thinned(source, _POINTS // 6), _thinned(target, _POINTS // 6)
+    a, b = np.vstack(source), np.vstack(target)
+    axes_a, axes_b = (np.linalg.eigh(np.cov(points.T))[1] for points in (a, b))
+    scale = np.sqrt(b.var(axis=0).sum() / a.var(axis=0).sum()) if pose != "rigid" else 1.0
+    hand = np.linalg.det(axes_a @ axes_b)
+    turns = [np.eye(3)] + [
+        (axes_b * [x, y, x * y * hand]) @ axes_a.T for x in (1, -1) for y in (1, -1)
+    ]
+    starts = (affine(scale * t, b.mean(axis=0) - scale * t @ a.mean(axis=0)) for t in turns)
+    given, *turned = (icp(*few, "rigid", start, iterations=6) for start in starts)
+    best = min(turned, key=lambda result: result[1])
+    return icp(source, target, pose, (best if best[1] < 0.75 * given[1] else given)[0])

@@ -1,0 +1,241 @@
+"""Finding a model's frame in a scan, from samples of the training scans' average."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import fft, ndimage
+
+from ..errors import SsmError
+from ..geometry.transforms import MIRROR, Array, affine, apply, nearest_orthogonal, rotation
+from ..geometry.volume import Grid, Volume
+
+_PITCHES = [(0, 0, 0), (-22, 0, 0), (22, 0, 0)]
+_TURNS = [*product((-50, -25, 0, 25, 50), (-25, 0, 25), (-25, 0, 25))]
+_CANDIDATES = 6
+_LEAST_IN_VIEW = 0.3
+_LARGEST_SEARCH = 160**3
+_SCALES = (0.6, 1.5)
+
+# Shares of the correlation that training scans reach.
+_CONVINCING, _ACCEPTABLE = 0.7, 0.45
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The average scan at one scale: (n, 3) points in the model's frame, and their z-scores."""
+
+    spacing: float
+    points: Array
+    values: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Location:
+    """A matrix from the model's frame to the scanner's, and how well the scan matches there."""
+
+    pose: Array
+    correlation: float
+
+
+@dataclass(frozen=True, eq=False)
+class Locator:
+    """Three levels, coarse to fine. The last has only points near the structures.
+
+    Attributes
+    ----------
+    usual : the median correlation of the training scans at the last level.
+    either_side : whether the anatomy may also appear mirrored.
+    """
+
+    levels: tuple[Level, ...]
+    usual: float
+    either_side: bool = False
+
+    def locate(self, volume: Volume, centre_mm: Array | None = None) -> list[Location]:
+        """Where the model lies, best first: one place, or one a side if both are likely.
+
+        With `centre_mm`, the search starts with the structures' centre there.
+        """
+        self._check_extent(volume)
+        scales = pyramid(volume, [level.spacing for level in self.levels])
+        found = self._search(scales, _PITCHES, centre_mm)
+        if found[0].correlation < _CONVINCING * self.usual:
+            found += self._search(scales, _TURNS, centre_mm)
+            found.sort(key=lambda place: -place.correlation)
+        best = found[0].correlation
+        if best < _ACCEPTABLE * self.usual:
+            raise SsmError(
+                f"{volume.name}: the model's anatomy was not found (match {best:.2f}, usually "
+                f"{self.usual:.2f}). The likely causes are a header with the wrong orientation, "
+                "another contrast than the model was trained on, or an image of noise or of "
+                "something else."
+            )
+        sides = {np.linalg.det(p.pose) > 0: p for p in found[::-1] if p.correlation > best - 0.1}
+        likely = sorted(sides.values(), key=lambda place: -place.correlation)
+        apart = np.linalg.norm(likely[0].pose[:3, 3] - likely[-1].pose[:3, 3])
+        if apart > np.ptp(self.levels[2].points, axis=0).min():
+            raise SsmError(
+                f"{volume.name}: the model's anatomy is there on both sides. Crop the scan to one "
+                "of them, or place the start by hand."
+            )
+        return likely
+
+    def _check_extent(self, volume: Volume) -> None:
+        coarse = self.levels[0]
+        extent = volume.grid.spacing * volume.data.shape
+        needed = np.ptp(coarse.points, axis=0) + coarse.spacing
+        sizes = [
+            " x ".join(f"{n:.3g}" if n < 100 else f"{n:.0f}" for n in e) for e in (extent, needed)
+        ]
+        cells = extent.prod() / coarse.spacing**3
+        if not _LEAST_IN_VIEW * len(coarse.points) < cells < _LARGEST_SEARCH:
+            raise SsmError(
+                f"{volume.name}: the field of view ({sizes[0]} mm) is far from this model's "
+                f"({sizes[1]} mm). It may be a crop, need another model, or have the wrong voxel "
+                "size in its header."
+            )
+
+    def _search(
+        self, scales: list[Volume], turns: Sequence[tuple[int, ...]], centre_mm: Array | None
+    ) -> list[Location]:
+        """The best place for each side. Turns are counted from the scan's own voxel axes."""
+        coarse, found = self.levels[0], []
+        axes = nearest_orthogonal(scales[0].affine[:3, :3])
+        for side in (np.eye(3), MIRROR[:3, :3])[: 1 + self.either_side]:
+            linears = [axes @ rotation(turn) @ side for turn in turns]
+            if centre_mm is None:
+                starts = _sweep(coarse, scales[0], linears)
+            else:
+                starts = [affine(linear, centre_mm) for linear in linears]
+            for level, scan in zip(self.levels, scales, strict=True):
+                places = _distinct([refine(level, scan, start) for start in starts], level)
+                starts = [place.pose for place in places]
+            found.append(places[0])
+        return sorted(found, key=lambda place: -place.correlation)
+
+
+def _distinct(places: list[Location], level: Level) -> list[Location]:
+    """The best place, and the best rival elsewhere if it comes close."""
+    best, *rest = sorted(places, key=lambda place: -place.correlation)
+    for place in rest:
+        apart = np.abs(apply(place.pose, level.points) - apply(best.pose, level.points)).mean()
+        if apart > level.spacing / 2 and place.correlation > best.correlation - 0.08:
+            return [best, place]
+    return [best]
+
+
+def pyramid(volume: Volume, spacings: Sequence[float]) -> list[Volume]:
+    """The scan smoothed for each spacing, coarse to fine, whatever order its axes are stored in."""
+    fine = volume.reoriented("RAS").averaged(spacings[-1] * 1.25)
+    data = np.nan_to_num(fine.data.astype(np.float32), posinf=0, neginf=0)
+    low = data.min()
+    signal = data[data > low]
+    if signal.size == 0:
+        raise SsmError(f"{volume.name}: the image is blank.")
+    high = np.percentile(signal[:: 1 + signal.size // 50_000], 99)
+    scales = [Volume((np.minimum(data, high) - low) / (high - low), fine.affine)]
+    axes = nearest_orthogonal(fine.affine[:3, :3])
+    extent = (np.array(data.shape) - 1) * fine.grid.spacing
+    for spacing in spacings[-2::-1]:
+        shape = (extent / spacing + 1.001).astype(int)
+        origin = fine.affine[:3, 3] + axes @ (extent - (shape - 1) * spacing) / 2
+        grid = Grid(tuple(shape.tolist()), affine(axes * spacing, origin))
+        scales.append(scales[-1].blurred(0.4 * spacing).resampled(grid, 0.0))
+    return scales[::-1]
+
+
+def _sweep(level: Level, scan: Volume, linears: list[Array]) -> list[Array]:
+    """The poses at the highest peaks of normalised correlation over every shift, by FFT."""
+    offsets = [
+        np.rint(level.points @ (scan.grid.inverse[:3, :3] @ m).T).astype(int) for m in linears
+    ]
+    reach = np.abs(offsets).max(axis=(0, 1))
+    size = [fft.next_fast_len(int(n), real=True) for n in scan.data.shape + reach]
+    view, first, second = (fft.rfftn(scan.data**power, size) for power in (0, 1, 2))
+    inside = (..., *map(slice, scan.data.shape))
+    peaks = []
+    for linear, offset in zip(linears, offsets, strict=True):
+        cells = np.ravel_multi_index(tuple(-offset.T), size, mode="wrap")
+        one, t, tt = (
+            fft.rfftn(np.bincount(cells, level.values**p, np.prod(size)).astype("f4").reshape(size))
+            for p in (0, 1, 2)
+        )
+        pairs = (view * one, view * t, view * tt, first * one, second * one, first * t)
+        n, st, stt, si, sii, sit = (fft.irfftn(pair, size)[inside] for pair in pairs)
+        n = np.maximum(n, 1)
+        variances = np.maximum(stt - st**2 / n, 1e-3 * n) * np.maximum(sii - si**2 / n, 1e-4 * n)
+        score = (sit - si * st / n) / np.sqrt(variances) * np.sqrt(n / len(cells))
+        tops = np.argwhere(score == ndimage.maximum_filter(score, 5))
+        for top in tops[np.argsort(-score[tuple(tops.T)])[:3]]:
+            peaks.append((score[tuple(top)], affine(linear, apply(scan.affine, top))))
+    peaks.sort(key=lambda peak: -peak[0])
+    likely = [pose for score, pose in peaks if score >= peaks[0][0] - 0.3]
+    return likely[: _CANDIDATES + len(linears) // 4]
+
+
+def refine(level: Level, scan: Volume, pose: Array, iterations: int = 20) -> Location:
+    """Robust Gauss-Newton on the affine pose, with a linear bias field and bounded stretch."""
+    radius = float(np.sqrt(np.mean(level.points**2) * 3))
+    terms = np.c_[level.points / radius, np.ones(len(level.points))]
+    weights, correlation = np.ones(len(terms)), 0.0
+    for _ in range(iterations):
+        points = apply(pose, level.points)
+        values = scan.sample(points)
+        seen = ~np.isnan(values)
+        if seen.mean() < _LEAST_IN_VIEW or np.ptp(values[seen]) < 1e-4:
+            return Location(pose, 0.0)
+        x, wanted, values = terms[seen], level.values[seen], values[seen]
+        shading = np.c_[x * values[:, None], np.ones(len(x))]
+        gains = _weighted_solve(shading, wanted, weights[seen], 1e-6 * np.eye(5), np.zeros(5))
+        residual = wanted - shading @ gains
+        spread = 1.5 * np.median(np.abs(residual)) + 1e-3
+        weights[seen] = 1 / (1 + (residual / (2.5 * spread)) ** 2)
+        correlation = float(np.corrcoef(wanted, values)[0, 1] * min(1.0, 1.5 * seen.mean()) ** 0.5)
+
+        slope = scan.gradient(points[seen], level.spacing / 2) @ pose[:3, :3]
+        slope *= (x @ gains[:4] * radius)[:, None]
+        motion = (slope[:, :, None] * x[:, None, :]).reshape(-1, 12)
+        precision, pull = _stretch_prior(pose)
+        # Neighbouring samples are far from independent: count them as a few hundred.
+        trust = weights[seen] / spread**2 * min(1.0, 300 / len(x))
+        step = _weighted_solve(np.c_[motion, shading], residual, trust, precision, pull)
+        step = step[:12].reshape(3, 4)
+        moved = np.abs(step).sum(axis=1).max() * radius / level.spacing
+        step *= min(1.5, 2 / max(moved, 1e-9))
+        pose = pose @ affine(np.eye(3) + step[:, :3], step[:, 3] * radius)
+        if moved < 0.03:
+            break
+    stretch = np.linalg.svd(pose[:3, :3], compute_uv=False)
+    return Location(
+        pose, correlation if _SCALES[0] < stretch[2] and stretch[0] < _SCALES[1] else 0.0
+    )
+
+
+def _weighted_solve(a: Array, b: Array, weights: Array, precision: Array, pull: Array) -> Array:
+    weighted = a.T * weights
+    return np.linalg.solve(weighted @ a + precision, weighted @ b + pull)
+
+
+def _strain_precision() -> Array:
+    """Allows 10% of uniform scale, and 3% of stretch or shear, for a (3, 3) change of pose."""
+    units = np.eye(9).reshape(9, 3, 3)
+    symmetric = ((units + units.transpose(0, 2, 1)) / 2).reshape(9, 9)
+    uniform = np.outer(np.eye(3), np.eye(3)) / 3
+    return uniform / (3 * 0.1**2) + (symmetric - uniform) / 0.03**2
+
+
+_STRAIN = _strain_precision()
+_LINEAR = np.array([0, 1, 2, 4, 5, 6, 8, 9, 10])
+
+
+def _stretch_prior(pose: Array) -> tuple[Array, Array]:
+    _, stretch, axes = np.linalg.svd(pose[:3, :3])
+    strain = (axes.T * np.log(stretch)) @ axes
+    precision, pull = 1e-3 * np.eye(17), np.zeros(17)
+    precision[np.ix_(_LINEAR, _LINEAR)] += _STRAIN
+    pull[_LINEAR] = -_STRAIN @ strain.ravel()
+    return precision, pull

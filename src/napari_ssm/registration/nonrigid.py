@@ -1,0 +1,64 @@
+"""Non-rigid ICP: closest points in both directions, under a stiffness that is lowered in steps."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array, apply, dot, lengths, unit
+from ..shape.deform import Deformable, Stage
+from ..shape.solver import Observations
+from .icp import icp
+
+_STAGES = (Stage(4, 0), Stage(1, 0, 300), Stage(2, 0, 30), Stage(2, 0, 3), Stage(3, 0, 0.3))
+_NORMAL_WEIGHT = 1.5
+
+
+def nonrigid_icp(
+    template: Deformable, target: Mesh, landmarks: tuple[Array, Array] | None = None
+) -> Mesh:
+    """Deform a template onto a surface that is already roughly aligned with it.
+
+    `landmarks` are (m,) template vertices, and the (m, 3) places where they belong.
+    """
+    voxel = template.mesh.spacing / 1.5
+
+    def with_normals(mesh: Mesh) -> Array:
+        """Points that face the same way count as nearer, which keeps thin walls apart."""
+        return np.hstack([mesh.vertices, _NORMAL_WEIGHT * voxel * mesh.normals])
+
+    theirs = with_normals(target)
+    tree = KDTree(theirs, balanced_tree=False)
+    some = np.arange(0, len(theirs), max(1, round(len(theirs) / len(template.mesh.vertices))))
+
+    def observe(mesh: Mesh, reach: float) -> Observations:
+        ours = with_normals(mesh)
+        back = KDTree(ours, balanced_tree=False).query(theirs[some], eps=0.3)[1]
+        vertex = np.r_[np.arange(len(ours)), back]
+        match = np.r_[tree.query(ours, eps=0.3)[1], some]
+        normals, gaps = target.normals[match], target.vertices[match] - mesh.vertices[vertex]
+        far = lengths(gaps) > 2 * voxel
+        direction = np.where(far[:, None], unit(gaps), unit(normals + mesh.normals[vertex]))
+        sigma = np.where(dot(normals, mesh.normals[vertex]) > 0.2, 1.0, np.inf)
+        seen = Observations(vertex, direction, target.vertices[match], sigma * voxel)
+        if landmarks is not None:
+            vertices, places = (np.repeat(part, 3, axis=0) for part in landmarks)
+            axes = np.tile(np.eye(3), (len(landmarks[0]), 1))
+            seen += Observations(vertices, axes, places, np.full(len(axes), 0.05 * voxel))
+        return seen
+
+    *_, mesh = template.steps(observe, _STAGES, voxel)
+    return mesh
+
+
+def registered(
+    template: Deformable, target: Mesh, landmarks: tuple[Array, Array] | None = None
+) -> Mesh:
+    """Affine ICP, then non-rigid ICP, onto a surface that is turned about the same way."""
+    pose = affine_onto(template.mesh, target)
+    back = np.linalg.inv(pose)
+    landmarks = landmarks and (landmarks[0], apply(back, landmarks[1]))
+    return template.untangled(nonrigid_icp(template, target.moved(back), landmarks).moved(pose))
+
+
+def affine_onto(source: Mesh, target: Mesh) -> Array:
+    return icp([source.vertices[::3]], [target.vertices[::3]], "affine", iterations=6)[0]

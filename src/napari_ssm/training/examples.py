@@ -1,0 +1,89 @@
+"""A cohort's scans, labels and shapes brought into the model's frame."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..appearance.scene import Example
+from ..correspondence.shapes import Shapes, shapes_of
+from ..errors import SsmError
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import MIRROR, Array
+from ..geometry.volume import LabelMap, Volume
+from ..io.cohort import Case, Cohort
+from ..model import Model
+from ..progress import Progress, counted
+from ..registration.symmetry import one_side
+
+MIRRORED = "\0mirrored"
+"""Ends the name of a case's mirror image."""
+
+
+def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
+    """The surfaces of the cases whose scans can be read too, and cover their labels."""
+    shapes = shapes_of(cohort, progress)
+    skipped = dict.fromkeys(cohort.unlabelled, "It has a scan but no labels.") | dict(
+        shapes.skipped
+    )
+    for case in counted(
+        [c for c in cohort.cases if c.name in shapes.cases], "Checking scans", progress
+    ):
+        try:
+            image = case.read_image()
+            points = np.vstack([mesh.vertices for mesh in shapes.cases[case.name].values()])
+            if image.grid.contains(points).mean() < 0.7:
+                raise SsmError(f"{image.name}: its labels lie outside it; their headers disagree.")
+        except SsmError as error:
+            skipped[case.name] = str(error)
+    cases = {name: surfaces for name, surfaces in shapes.cases.items() if name not in skipped}
+    return replace(shapes, cases=cases, skipped=skipped)
+
+
+def one_side_in_frame(shapes: Shapes, poses: Sequence[Array], twins: Mapping[str, str]) -> Shapes:
+    """The structures to learn, in the frame. With twins, each case is followed by its mirror."""
+    cases = {}
+    for (case, surfaces), pose in zip(shapes.cases.items(), poses, strict=True):
+        to_frame, names = np.linalg.inv(pose), one_side(list(surfaces), twins)
+        cases[case] = {name: surfaces[name].moved(to_frame) for name in names}
+        if twins:
+            cases[case + MIRRORED] = {n: surfaces[twins[n]].moved(MIRROR @ to_frame) for n in names}
+    return replace(shapes, cases=cases)
+
+
+def both_sides(
+    sides: Mapping[str, Mapping[str, Mesh]],
+    case: str,
+    twins: Mapping[str, str],
+    names: Sequence[str],
+) -> dict[str, Mesh]:
+    """A whole case, its right side taken from its mirror image's left."""
+    other = case.removesuffix(MIRRORED) if case.endswith(MIRRORED) else case + MIRRORED
+    return {
+        name: sides[case][name] if name in sides[case] else sides[other][twins[name]].moved(MIRROR)
+        for name in names
+    }
+
+
+def examples_of(
+    model: Model,
+    case: Case,
+    pose: Array,
+    values: Mapping[str, int],
+    sides: Mapping[str, Mapping[str, Mesh]],
+) -> list[Example]:
+    """A case as the appearance sees it, and its mirror image if the model is symmetric."""
+    scan = model.scan_in_frame(case.read_image(), pose)
+    labels = case.read_labels().moved(np.linalg.inv(pose)).on(scan.grid)
+    labels = LabelMap(np.array(labels.data, order="C"), labels.affine)
+
+    def example(scan: Volume, labels: LabelMap, key: str, twins: Mapping[str, str]) -> Example:
+        own = {name: values[twins.get(name, name)] for name in sides[key]}
+        return Example(case.name, scan, labels, own, {n: m.vertices for n, m in sides[key].items()})
+
+    found = [example(scan, labels, case.name, {})]
+    if model.twins:
+        found.append(
+            example(scan.moved(MIRROR), labels.moved(MIRROR), case.name + MIRRORED, model.twins)
+        )
+    return found
