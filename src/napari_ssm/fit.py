@@ -34,12 +34,14 @@ class Quality:
 class Pin:
     """A place in scanner mm that a structure's border passes through.
 
-    `neighbour` is the structure on the other side, where the border is shared.
+    On a shared border, `neighbour` is the structure on the other side, and `across` is the place
+    that its border moves to, which keeps the gap between the two.
     """
 
     structure: str
-    position: tuple[float, float, float]
+    position: tuple[float, ...]
     neighbour: str = ""
+    across: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +149,7 @@ class Fit:
     def _rasterised(self) -> tuple[LabelMap, Array]:
         """The labels, and the numbers that lie under the paint."""
         meshes = {self.numbers[name]: mesh for name, mesh in self.usable.items()}
-        labels = rasterise(meshes, self.grid, max(self.numbers.values()))
+        labels = rasterise(meshes, self.grid, int(self.edits.paint.max(initial=max(self.numbers.values()))))
         flat = labels.data.reshape(-1)
         under = flat[self.edits.painted]
         flat[self.edits.painted] = self.edits.paint
@@ -158,6 +160,10 @@ class Fit:
     def labels(self) -> LabelMap:
         """The surfaces as voxels, with the painted voxels on top. Read-only."""
         return self._rasterised[0]
+
+    def release(self) -> None:
+        """Free the label map, which is large. It is made again when it is next asked for."""
+        self.__dict__.pop("_rasterised", None)
 
     def stray_paint(self, name: str) -> tuple[int, int]:
         """How many painted voxels lie outside a structure's surface, and erased ones inside."""

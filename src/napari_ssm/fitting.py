@@ -92,8 +92,7 @@ def judged(
     """A mesh in the model's frame as a result in the scanner's, with its sigma and quality."""
     calibration, shape = model.calibration, model.deformables[name]
     assert calibration is not None
-    texture = calibration.texture[name if name in calibration.texture else model.twins[name]]
-    doubts = quality.measure(mesh, shape, evidence, scan, texture)
+    doubts = quality.measure(model, name, mesh, evidence, scan)
     missing = quality.share_out_of_view(mesh.moved(pose), shape.mesh.moved(pose), grid)
     verdict = quality.judge(name, doubts, missing, calibration)
     sigma = quality.sigma_of(doubts, calibration) * np.float32(abs(np.linalg.det(pose)) ** (1 / 3))

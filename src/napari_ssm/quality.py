@@ -11,8 +11,7 @@ from .fit import Quality
 from .geometry.mesh import Mesh
 from .geometry.transforms import Array, apply
 from .geometry.volume import Grid, Volume
-from .model import Calibration
-from .shape.deform import Deformable
+from .model import Calibration, Model
 
 REVIEW_LOSS, FAILED_LOSS = 0.06, 0.3
 """How far under its usual Dice a structure's prediction falls to be flagged."""
@@ -43,18 +42,33 @@ def texture_round(mesh: Mesh, scan: Volume, voxel_mm: float) -> Array:
     return profiles(scan, mesh.vertices, mesh.normals, _DEPTHS * voxel_mm)
 
 
-def measure(
-    mesh: Mesh, shape: Deformable, evidence: Evidence, scan: Volume, texture: Array
-) -> Doubts:
-    """Measure a surface in the model's frame."""
-    voxel, near = evidence.voxel_mm, shape.free_form.neighbours
-    offset, blur = (np.minimum(x, 4 * voxel) for x in evidence.doubt(mesh))
-    around = near @ (near @ np.c_[offset, blur])
-
-    seen, (mean, sd) = texture_round(mesh, scan, voxel), texture
+def _against_usual(
+    model: Model, name: str, mesh: Mesh, scan: Volume, voxel_mm: float
+) -> tuple[Array, float]:
+    """From 0 to 1, how odd each (n, depths) intensity is; and how unlike the usual they all are."""
+    assert model.calibration is not None
+    textures, near = model.calibration.texture, model.deformables[name].free_form.neighbours
+    mean, sd = textures[name if name in textures else model.twins[name]].astype(np.float32)
+    seen = texture_round(mesh, scan, voxel_mm)
     shift = np.clip(np.median(seen - mean), -0.15, 0.15)
     odd = np.clip(np.abs(near @ ((seen - mean - shift) / sd)) - 2.5, 0, 2) / 2
-    unlike = 1 - np.corrcoef(seen.ravel() + 1e-6 * mean.ravel(), mean.ravel())[0, 1]
+    return odd, float(1 - np.corrcoef(seen.ravel() + 1e-3 * sd.ravel(), mean.ravel())[0, 1])
+
+
+def oddness(model: Model, name: str, mesh: Mesh, scan: Volume, voxel_mm: float) -> Array:
+    """From 0 to 1, how unlike the training scans the image is round each vertex."""
+    near = model.deformables[name].free_form.neighbours
+    odd = _against_usual(model, name, mesh, scan, voxel_mm)[0].max(axis=1)
+    return np.minimum(2 * (near @ odd), 1)
+
+
+def measure(model: Model, name: str, mesh: Mesh, evidence: Evidence, scan: Volume) -> Doubts:
+    """Measure a surface in the model's frame."""
+    shape, voxel = model.deformables[name], evidence.voxel_mm
+    near = shape.free_form.neighbours
+    offset, blur = (np.minimum(x, 4 * voxel) for x in evidence.doubt(mesh))
+    around = near @ (near @ np.c_[offset, blur])
+    odd, unlike = _against_usual(model, name, mesh, scan, voxel)
 
     usual = shape.mesh
     thinness = usual.area / usual.volume / 2  # Dice lost for each mm that the border is off

@@ -36,7 +36,10 @@ def load_fit(path: PathLike) -> Fit:
             Scan(**stored["scan"]),
             stored["origin"],
             Edits(
-                tuple(Pin(**{**pin, "position": tuple(pin["position"])}) for pin in edits["pins"]),
+                tuple(
+                    Pin(p["structure"], tuple(p["position"]), p["neighbour"], tuple(p["across"]))
+                    for p in edits["pins"]
+                ),
                 edits["painted"],
                 edits["paint"],
                 frozenset(edits["locked"]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -48,6 +49,14 @@ class Prior:
         for axis in range(mean.shape[1]):
             basis[:, axis, count + axis * size : count + (axis + 1) * size] = functions
         return cls(mean, basis, count)
+
+    @staticmethod
+    def pose_modes(mean: Array) -> Array:
+        """An orthonormal (n·d, k) basis of the shifts and small turns of some points."""
+        centred, axes = mean - mean.mean(axis=0), np.eye(mean.shape[1])
+        shifts = [np.tile(axis, len(mean)) for axis in axes]
+        turns = [(centred @ (np.outer(a, b) - np.outer(b, a))).ravel() for a, b in combinations(axes, 2)]
+        return np.linalg.qr(np.transpose(shifts + turns))[0]
 
 
 def _smooth_functions(points: Array) -> Array:

@@ -1,7 +1,7 @@
 """Measuring a model on cases that it has not seen, clean and spoiled."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 
 import numpy as np
@@ -61,6 +61,8 @@ def calibrate(
     assert model.appearance is not None
     voxel = next(iter(model.appearance.evidence(measured[0].scan, model.twins).values())).voxel_mm
     texture = textures(model, taught, voxel)
+    blank = np.empty(0)
+    model = replace(model, calibration=Calibration(texture, {}, {}, blank, blank, 0, False))
     rng = np.random.default_rng(seed)
     surfaces = [shape.mesh.vertices for shape in model.deformables.values()]
     count = int(np.clip(_SPOILED_STRUCTURES / len(values), 24, 40 * len(measured)))
@@ -70,7 +72,7 @@ def calibrate(
     trials = []
     for example, spoil in counted(plan, "Measuring accuracy", progress):
         scan = spoil(rng, example.scan, surfaces) if spoil else example.scan
-        trials += _trials(model, example, scan, values, texture, clean=spoil is None)
+        trials += _trials(model, example, scan, values, clean=spoil is None)
 
     clean = [trial for trial in trials if trial.errors_mm is not None]
     own = {n: [t for t in clean if t.name in (n, model.twins.get(n))] for n in values}
@@ -94,7 +96,6 @@ def _trials(
     example: Example,
     scan: Volume,
     values: Mapping[str, int],
-    texture: Mapping[str, Array],
     clean: bool,
 ) -> list[_Trial]:
     assert model.appearance is not None
@@ -104,8 +105,7 @@ def _trials(
     labels = rasterise({values[name]: mesh for name, mesh in meshes.items()}, truth.grid).data
     trials = []
     for name, mesh in meshes.items():
-        own = texture[name if name in texture else model.twins[name]]
-        doubts = quality.measure(mesh, model.deformables[name], evidence[name], scan, own)
+        doubts = quality.measure(model, name, mesh, evidence[name], scan)
         errors = (
             nearest_on(label_surface(truth, values[name]), mesh.vertices).signed_mm
             if clean

@@ -23,7 +23,9 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.weight.view(len(self.weight), *[self.size] * 3, -1).permute(0, 4, 1, 2, 3)
-        x = functional.conv3d(x, kernel, stride=self.stride, padding=(self.size - 1) // 2)
+        # The exporter gives a convolution without a bias one of the wrong shape.
+        bias = None if self.training else torch.zeros(len(kernel), device=x.device)
+        x = functional.conv3d(x, kernel, bias, self.stride, (self.size - 1) // 2)
         return functional.relu(self.norm(x), inplace=True)
 
 
@@ -50,8 +52,16 @@ class UNet(nn.Module):
             levels.append(down(levels[-1]))
         x = levels.pop()
         for n in reversed(range(len(levels))):
-            x = self.up[n](levels[n] + functional.interpolate(self.narrow[n](x), scale_factor=2))
+            x = self.up[n](levels[n] + self._doubled(self.narrow[n](x)))
         return self.last(x)
+
+    def _doubled(self, x: Tensor) -> Tensor:
+        """Nearest-neighbour upsampling. onnxruntime gathers 15 times faster than it resizes."""
+        if self.training:
+            return functional.interpolate(x, scale_factor=2)
+        for axis in (4, 3, 2):
+            x = x.index_select(axis, torch.arange(2 * x.shape[axis], device=x.device) // 2)
+        return x
 
 
 def to_onnx(network: UNet, shape: tuple[int, ...]) -> bytes:

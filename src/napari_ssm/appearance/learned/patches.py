@@ -14,7 +14,7 @@ from .ageing import Fluid
 from .inputs import with_coordinates
 from .scanners import blobs, fill_empty, rescan, smooth_noise
 
-PATCH = (32, 48, 40)
+PATCH = (32, 32, 32)
 _SWELLING_MM = {"learned": 9.0, "other": 2.5}
 
 
@@ -123,6 +123,9 @@ class Patches:
                 near * other * blobs(rng, self.shape, rng.choice([3, 6]), rng.uniform(-0.5, 1))
             )
             image = image + lesions * (rng.uniform(0.45, 0.8) - image)
+        if rng.random() < 0.4:  # lacunes, which leave the borders where they were
+            lacunes = blobs(rng, self.shape, rng.choice([2, 3, 5]), rng.uniform(1.4, 2.2))
+            image = image + lacunes * np.minimum(rng.uniform(0, 0.6) - image, 0)
         if len(swollen) > 1 and rng.random() < 0.5:
             rim = other * np.clip(3 * (1 - ndimage.uniform_filter(other, 3)), 0, 1)
             rim *= np.clip(2 - swollen[-1][0] / 5, 0, 1) * blobs(rng, self.shape, 6, 0.0)

@@ -15,19 +15,24 @@ from ...progress import Progress
 from .network import UNet, from_onnx
 from .patches import Patches
 
-_BATCH = 2
-_RATE = 6e-3
+_BATCH = 4
+_RATE = 1.2e-2
 _SAVE_EVERY_S = 30
 
 
-def loss_of(logits: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy plus soft Dice, for (classes, voxels) logits and soft labels."""
+def loss_of(logits: Tensor, truth: Tensor, balance: float) -> Tensor:
+    """Cross-entropy plus soft Dice, for (classes, voxels) logits and soft labels.
+
+    `balance` weighs every class alike, which keeps a small one from being given up early on.
+    """
     logs = functional.log_softmax(logits, dim=0)
     chance = logs.exp()
     overlap = 2 * (chance * truth).sum(dim=1)
     sizes = (chance * chance + truth * truth).sum(dim=1)
     dice = (overlap + 100) / (sizes + 100)
-    return -(logs * truth).sum() / logits.shape[1] + 1 - dice[1:].mean()
+    entropy = -(logs * truth).sum(dim=1)
+    balanced = (entropy / (truth.sum(dim=1) + 50)).mean()
+    return entropy.sum() / logits.shape[1] + balance * balanced + 1 - dice[1:].mean()
 
 
 class Trainer:
@@ -89,7 +94,7 @@ class Trainer:
         with torch.autocast(self.device, torch.bfloat16, enabled=half):
             logits = self.network(inputs.contiguous(memory_format=torch.channels_last_3d))
         by_class = (x.flatten(0, 3).T.contiguous().float() for x in (logits.movedim(1, -1), truth))
-        loss_of(*by_class).backward()
+        loss_of(next(by_class), next(by_class), max(0.3 - 2 * share, 0)).backward()
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = self.rate * min(share / 0.02, 1.02 - share)
             optimiser.step()

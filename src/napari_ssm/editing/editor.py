@@ -1,0 +1,274 @@
+"""Every edit, and one history over them all."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..errors import SsmError
+from ..fit import Edits, Fit, Pin, Quality, Surface
+from ..geometry.distances import nearest_on
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array, lengths, translation
+from ..geometry.volume import Volume
+from ..model import Model
+from . import paint
+from .history import History
+from .pins import MET_MM, misses, sigma_after
+from .workbench import Workbench, touching
+
+
+class Editor:
+    """Corrects a fit. Positions are scanner RAS mm. Each edit returns the new `fit`.
+
+    A structure's surface depends only on where it started, its pins in order, and its paint. So
+    taking an edit away takes its effect away, and a saved fit continues as if it had not stopped.
+
+    Parameters
+    ----------
+    volume : the scan that was fitted. A fit made from labels needs none.
+
+    Examples
+    --------
+    >>> editor = Editor(model, volume, fit)  # doctest: +SKIP
+    >>> editor.pin("Left-Hippocampus", (-31.0, -22.5, -12.0))  # doctest: +SKIP
+    >>> editor.undo()  # doctest: +SKIP
+    """
+
+    def __init__(self, model: Model, volume: Volume | None, fit: Fit) -> None:
+        self._bench, self._history = Workbench(model, volume, fit), History(fit)
+
+    @property
+    def fit(self) -> Fit:
+        return self._history.current
+
+    @property
+    def can_undo(self) -> bool:
+        return self._history.can_move(-1)
+
+    @property
+    def can_redo(self) -> bool:
+        return self._history.can_move(1)
+
+    def undo(self) -> Fit:
+        self._history.move(-1)
+        return self.fit
+
+    def redo(self) -> Fit:
+        self._history.move(1)
+        return self.fit
+
+    def pin(self, name: str | None, xyz_mm: ArrayLike) -> Fit:
+        """Make a structure's border pass through a point; the nearest structure's, with None."""
+        return self.repin((), [(name, xyz_mm)])
+
+    def move_pin(self, index: int, xyz_mm: ArrayLike) -> Fit:
+        """Move a pin, which makes it the newest."""
+        return self.repin([index], [(self.fit.pins[index].structure, xyz_mm)])
+
+    def remove_pins(self, indices: Iterable[int]) -> Fit:
+        return self.repin(indices, ())
+
+    def repin(self, removed: Iterable[int], added: Iterable[tuple[str | None, ArrayLike]]) -> Fit:
+        """Take pins away and add others, as one step."""
+        pins, names = self._repinned(removed, added)
+        return self._commit(replace(self.fit.edits, pins=pins), names)
+
+    def preview(
+        self, removed: Iterable[int], added: Iterable[tuple[str | None, ArrayLike]]
+    ) -> dict[str, Mesh]:
+        """The meshes that `repin` would change, without their paint. Quick enough for a drag."""
+        pins, names = self._repinned(removed, added)
+        edits = replace(self.fit.edits, pins=pins)
+        return {name: self._pinned(self.fit, edits, name) for name in names}
+
+    def pins_met(self) -> list[bool]:
+        """For each pin, whether its surface passes within 0.3 mm of it."""
+        meshes = self.fit.meshes
+        return [bool(misses(meshes[p.structure], np.array([p.position]))[0] <= MET_MM) for p in self.fit.pins]
+
+    def nearest(self, xyz_mm: ArrayLike) -> str:
+        """The structure whose border is nearest. Failed ones count only if all have failed."""
+        point = np.array([xyz_mm], float)
+        meshes = self.fit.usable or self.fit.meshes
+        rough = {name: lengths(mesh.vertices - point).min() for name, mesh in meshes.items()}
+        return min(sorted(rough, key=rough.__getitem__)[:3], key=lambda n: misses(meshes[n], point)[0])
+
+    def paint(self, voxels: ArrayLike, numbers: ArrayLike) -> Fit:
+        """Give (m, 3) voxels of the fit's grid a structure's number, or 0 to erase them.
+
+        Voxels are neither taken from a locked structure nor given to one.
+        """
+        fit, voxels = self.fit, np.asarray(voxels, int).reshape(-1, 3)
+        numbers = np.broadcast_to(np.asarray(numbers, int), len(voxels))
+        if (voxels < 0).any() or (voxels >= fit.grid.shape).any() or (numbers < 0).any():
+            raise SsmError("Paint must lie within the scan, and have no negative number.")
+        old = fit.labels.data[tuple(voxels.T)]
+        locked = [fit.numbers[name] for name in fit.edits.locked]
+        free = ~(np.isin(old, locked) | np.isin(numbers, locked))
+        if not free.any():
+            if len(free):
+                raise SsmError("That paint would only change a locked structure; unlock it first.")
+            return fit
+        flat = np.ravel_multi_index(tuple(voxels[free].T), fit.grid.shape)
+        painted, values = paint.merged(fit.edits.painted, fit.edits.paint, flat, numbers[free])
+        touched = {*old[free].tolist(), *numbers[free].tolist()}
+        names = {name for name, number in fit.numbers.items() if number in touched}
+        return self._commit(replace(fit.edits, painted=painted, paint=values), names)
+
+    def shift(self, name: str, by_mm: ArrayLike) -> Fit:
+        """Move a whole structure, and search for its border near where it lands."""
+        start = self._start(self.fit, self.fit.edits, self._unlocked(name))
+        moved = start.mesh.moved(translation(_point(by_mm)))
+        return self._restart(name, self._bench.searched(name, moved, start))
+
+    def scores(self, name: str) -> Array:
+        """A structure's scores on its own modes, in standard deviations, before pins and paint."""
+        return self._bench.modes(name, self._start(self.fit, self.fit.edits, name).mesh)[1]
+
+    def set_score(self, name: str, mode: int, score: float) -> Fit:
+        """Set one of `scores`, counted from 0. Changes of one score in a row are one step."""
+        start = self._start(self.fit, self.fit.edits, self._unlocked(name))
+        return self._restart(name, self._bench.with_score(name, start, mode, score), (name, mode))
+
+    def lock(self, name: str, locked: bool = True) -> Fit:
+        """Keep a structure as it is, whatever is done to its neighbours."""
+        names = self.fit.edits.locked - {self._known(name)} | ({name} if locked else set())
+        return self._commit(replace(self.fit.edits, locked=frozenset(names)), set())
+
+    def reset(self, name: str) -> Fit:
+        """Give a structure back what the model found, without its pins, paint and moves."""
+        fit, edits = self.fit, self.fit.edits
+        own = [n for n, pin in enumerate(edits.pins) if pin.structure == self._unlocked(name)]
+        pins, names = self._repinned(own, ())
+        pins = tuple(replace(p, neighbour="", across=()) if p.neighbour == name else p for p in pins)
+        found = edits.automatic.get(self._unlocked(name), fit.surfaces[name]).mesh
+        kept = (edits.paint != fit.numbers[name]) & ~paint.inside(found, fit.grid, edits.painted)
+        lost = set(edits.paint[~kept].tolist())
+        names |= {n for n, number in fit.numbers.items() if number in lost} - edits.locked
+        starts = {n: surface for n, surface in edits.starts.items() if n != name}
+        edits = replace(edits, pins=pins, painted=edits.painted[kept], paint=edits.paint[kept], starts=starts)
+        return self._commit(edits, names | {name})
+
+    def carry_over(self, earlier: Fit) -> Fit:
+        """Apply the edits of an earlier fit of the same scan and model to this one."""
+        edits = earlier.edits
+        same_surfaces = all(np.shape(m.faces) == np.shape(earlier.meshes.get(n, m).faces) for n, m in self.fit.meshes.items())
+        if earlier.numbers != self.fit.numbers or not same_surfaces or not earlier.grid.matches(self.fit.grid):
+            raise SsmError("The edits were made with another model or scan, and can't be carried over.")
+        held = {name: self._start(earlier, edits, name) for name in edits.locked}
+        edits = replace(edits, starts={**edits.starts, **held}, automatic=self.fit.edits.automatic)
+        return self._commit(edits, set(self.fit.meshes))
+
+    def doubtful_places(self, count: int = 20) -> list[tuple[str, Array]]:
+        """Places on unlocked surfaces with the largest sigma, worst first and well apart."""
+        fit = self.fit
+        names = [name for name in fit.usable if name not in fit.edits.locked]
+        if not names:
+            return []
+        points = np.vstack([fit.meshes[name].vertices for name in names])
+        sigma = np.concatenate([fit.sigma_mm[name] for name in names]) * fit.grid.contains(points)
+        owners = np.repeat(names, [len(fit.sigma_mm[name]) for name in names])
+        places = []
+        while len(places) < count and sigma.any():
+            worst = sigma.argmax()
+            places.append((str(owners[worst]), points[worst]))
+            sigma[lengths(points - points[worst]) < 5 * fit.meshes[owners[worst]].spacing] = 0
+        return places
+
+    def _known(self, name: str) -> str:
+        if name not in self.fit.meshes:
+            raise SsmError(f"The fit has no structure '{name}'. It has {', '.join(self.fit.meshes)}.")
+        return name
+
+    def _unlocked(self, name: str) -> str:
+        if self._known(name) in self.fit.edits.locked:
+            raise SsmError(f"{name} is locked; unlock it to change it.")
+        return name
+
+    @staticmethod
+    def _start(fit: Fit, edits: Edits, name: str) -> Surface:
+        return edits.starts.get(name) or edits.automatic.get(name) or fit.surfaces[name]
+
+    def _restart(self, name: str, start: Surface, gesture: Hashable = None) -> Fit:
+        edits = self.fit.edits
+        return self._commit(replace(edits, starts={**edits.starts, name: start}), {name}, gesture)
+
+    def _pinned(self, fit: Fit, edits: Edits, name: str) -> Mesh:
+        return self._bench.pinned(fit, name, self._start(fit, edits, name), _places(edits, name))
+
+    def _repinned(
+        self, removed: Iterable[int], added: Iterable[tuple[str | None, ArrayLike]]
+    ) -> tuple[tuple[Pin, ...], set[str]]:
+        """The new list of pins, and the structures that it changes."""
+        fit, names = self.fit, set()
+        gone = {range(len(fit.pins))[index] for index in removed}
+        for pin in (fit.pins[index] for index in gone):
+            names |= {self._unlocked(n) for n in (pin.structure, pin.neighbour) if n}
+        pins = tuple(pin for n, pin in enumerate(fit.pins) if n not in gone)
+        for name, position in added:
+            point = _point(position)
+            pin = self._new_pin(replace(fit.edits, pins=pins), self._unlocked(name or self.nearest(point)), point)
+            pins += (pin,)
+            names |= {pin.structure, pin.neighbour} - {""}
+        return pins, names
+
+    def _new_pin(self, edits: Edits, name: str, point: Array) -> Pin:
+        """A pin, which also moves the structure that shares the border there."""
+        fit = self.fit
+        foot = nearest_on(self._pinned(fit, edits, name), point[None])
+        for other in fit.usable:
+            if other != name and other not in edits.locked:
+                mesh = self._pinned(fit, edits, other)
+                if touching(mesh, foot.points, foot.normals)[0]:
+                    across = nearest_on(mesh, foot.points).points[0] + point - foot.points[0]
+                    return Pin(name, tuple(point.tolist()), other, tuple(across.tolist()))
+        return Pin(name, tuple(point.tolist()))
+
+    def _commit(self, edits: Edits, names: set[str], gesture: Hashable = None) -> Fit:
+        """Redo the named structures under new edits; the others stay the very same objects."""
+        fit = self.fit
+        surfaces, automatic = dict(fit.surfaces), dict(edits.automatic)
+        for name in (name for name in fit.surfaces if name in names):
+            original = automatic.pop(name, fit.surfaces[name])
+            surfaces[name] = self._redone(edits, name)
+            if surfaces[name] is not original:
+                automatic[name] = original
+        self._history.push(replace(fit, surfaces=surfaces, edits=replace(edits, automatic=automatic)), gesture)
+        return self.fit
+
+    def _redone(self, edits: Edits, name: str) -> Surface:
+        fit, number = self.fit, self.fit.numbers[name]
+        start, mesh = self._start(fit, edits, name), self._pinned(fit, edits, name)
+        own, places = edits.paint == number, np.array(_places(edits, name)).reshape(-1, 3)
+        by_hand = len(places) > 0 or own.any()
+        failed = start.quality.status == "failed"
+        erased = ~own & paint.inside(mesh, fit.grid, edits.painted) & (by_hand or not failed)
+        if not (by_hand or erased.any() or name in edits.starts):
+            return start
+        if own.any() or erased.any():
+            free_form = self._bench.model.deformables[name].free_form
+            mesh = paint.following(mesh, free_form, fit.grid, edits.painted[own | erased], own[own | erased])
+        notes = [f"before editing, {start.quality.note}"] if start.quality.note else []
+        if unmet := sum(misses(mesh, np.array([p.position]))[0] > MET_MM for p in edits.pins if p.structure == name):
+            notes.append(f"{unmet} of its pins are not met")
+        if stray := paint.out_of_reach(mesh, fit.grid, edits.painted, own):
+            notes.append(f"{stray} painted or erased voxels lie apart from its surface")
+        status = Quality(start.quality.dice, "edited", "; ".join(notes))
+        # A move alone vouches for nothing, and neither does a neighbour's pin.
+        vouched = own.any() or erased.any() or any(pin.structure == name for pin in edits.pins)
+        keeps_flag = not vouched and start.quality.status in ("review", "failed")
+        return Surface(mesh, sigma_after(start.sigma_mm, mesh, places), start.quality if keeps_flag else status)
+
+
+def _places(edits: Edits, name: str) -> list[tuple[float, ...]]:
+    """Where a structure is pinned, by its own pins and its neighbours'."""
+    return [p.position if p.structure == name else p.across for p in edits.pins if name in (p.structure, p.neighbour)]
+
+
+def _point(xyz_mm: ArrayLike) -> Array:
+    point = np.asarray(xyz_mm, float)
+    if point.shape != (3,) or not np.all(np.abs(point) < 1e5):
+        raise SsmError(f"{xyz_mm!r} is not three numbers in mm.")
+    return point

@@ -1,0 +1,76 @@
+"""How a structure's surface follows painted and erased voxels."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from ..appearance.field import FieldEvidence
+from ..geometry.distances import nearest_on
+from ..geometry.mesh import Mesh
+from ..geometry.raster import mask_of
+from ..geometry.surfacing import smooth_inside
+from ..geometry.tangles import untangled
+from ..geometry.transforms import Array, apply
+from ..geometry.volume import Grid, Volume
+from ..shape.deform import along_normals
+from ..shape.freeform import FreeForm
+
+_STEPS = ((8, 10.0), (6, 3.0), (4, 1.0), (3, 0.3), (2, 0.1), (2, 0.1))  # reach, stiffness
+
+
+def merged(painted: Array, paint: Array, voxels: Array, numbers: Array) -> tuple[Array, Array]:
+    """Flat indices and their numbers, with new strokes on top of old ones."""
+    indices, last = np.unique(np.r_[painted, voxels][::-1], return_index=True)
+    return indices.astype(np.int64), np.r_[paint, numbers][::-1][last].astype(np.int64)
+
+
+def _voxels(grid: Grid, flat: Array) -> Array:
+    return np.stack(np.unravel_index(flat, grid.shape), axis=1)
+
+
+def inside(mesh: Mesh, grid: Grid, flat: Array) -> Array:
+    """Which of the voxels with these flat indices lie inside a mesh."""
+    box = grid.box(mesh.vertices)
+    local = _voxels(grid, flat) - [s.start for s in box]
+    found = np.all((local >= 0) & (local < grid.cropped(box).shape), axis=1)
+    if found.any():
+        found[found] = mask_of(mesh, grid.cropped(box))[tuple(local[found].T)]
+    return found
+
+
+def out_of_reach(mesh: Mesh, grid: Grid, flat: Array, own: Array) -> int:
+    """How many painted voxels lie more than a voxel on the wrong side of a mesh."""
+    wrong = apply(grid.affine, _voxels(grid, flat[inside(mesh, grid, flat) != own]))
+    return int(np.count_nonzero(np.abs(nearest_on(mesh, wrong).signed_mm) > grid.spacing.max()))
+
+
+def following(mesh: Mesh, free_form: FreeForm, grid: Grid, flat: Array, own: Array) -> Mesh:
+    """The mesh moved to take in the voxels marked `own`, and to leave out the others.
+
+    Only vertices near a change move. Islands and holes are left to the label map.
+    """
+    voxels, size = _voxels(grid, flat), float(grid.spacing.max())
+    box = grid.box(np.vstack([mesh.vertices, apply(grid.affine, voxels)]), 4 * size)
+    part = grid.cropped(box)
+    before = mask_of(mesh, part)
+    after = before.copy()
+    after[tuple((voxels - [s.start for s in box]).T)] = own
+    if np.array_equal(before, after) or not after.any():
+        return mesh
+    pieces, count = ndimage.label(after, np.ones((3, 3, 3)))
+    kept = np.bincount(pieces[before], minlength=count + 1) + np.bincount(pieces.ravel()) * 1e-9
+    after = ndimage.binary_fill_holes(pieces == 1 + kept[1:].argmax())
+    if np.array_equal(before, after):
+        return mesh
+
+    changes = KDTree(apply(part.affine, np.argwhere(before != after)))
+    free = changes.query(mesh.vertices)[0] < 2 * size + mesh.spacing
+    still = along_normals(mesh, np.zeros(len(free)), np.full(len(free), 0.3 * size))[~free]
+    evidence = FieldEvidence(smooth_inside(Volume(after, part.affine)))
+    moved = mesh
+    for reach, stiffness in _STEPS:
+        seen = evidence.observe(moved, reach * size)
+        seen, bending = seen[free[seen.vertex]] + still, stiffness / evidence.voxel_mm**2
+        points = free_form.solve(mesh.vertices, moved.vertices, seen, bending)
+        moved = mesh.at(np.where(free[:, None], points, mesh.vertices))
+    return untangled(moved, mesh.vertices)

@@ -1,0 +1,178 @@
+"""How one structure's surface answers its pins, in the model's frame.
+
+Pins act one after another. One that shows the fit to be grossly wrong first discards the matches
+that it contradicts, and the shape prior fills in. Every pin then bends the surface through
+itself, by a Gaussian process that moves doubtful vertices most and holds earlier pins still.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..appearance import Evidence
+from ..geometry.distances import Nearest, nearest_on
+from ..geometry.mesh import Mesh
+from ..geometry.tangles import untangled
+from ..geometry.transforms import Array, dot, lengths, unit
+from ..shape.deform import Deformable, along_normals
+from ..shape.solver import Observations, solve
+
+MET_MM = 0.3
+"""A pin is met when the surface passes this close."""
+
+K = dict(gross=2.0, l0=3.0, l1=0.7, narrow=0.5, nl=1.5, pw=1.0, face=1.5, iso=0.3, sh=1.0, shl=12.0, rad=1.5, stay=1.5, oddr=3.0, ps=0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Ground:
+    """What a structure's pins act on.
+
+    Attributes
+    ----------
+    sigma : each vertex's uncertainty before any pin.
+    odd : from 0 to 1, how unlike the training scans the image is at each vertex.
+    shared : from 0 to 1, whether each vertex lies on a border with another structure.
+    """
+
+    shape: Deformable
+    mesh: Mesh
+    sigma: Array
+    odd: Array
+    shared: Array
+    evidence: Evidence | None
+
+    @property
+    def voxel(self) -> float:
+        return self.shape.mesh.spacing / 1.4 if self.evidence is None else self.evidence.voxel_mm
+
+
+@dataclass(frozen=True, eq=False)
+class Pinned:
+    """A surface with the (m, 3) pins that hold it, and the trust left in each vertex's match."""
+
+    mesh: Mesh
+    held: Array
+    trust: Array
+
+    @classmethod
+    def none(cls, ground: Ground) -> Pinned:
+        return cls(ground.mesh, np.empty((0, 3)), np.ones(len(ground.mesh.vertices)))
+
+
+def with_pin(ground: Ground, before: Pinned, pin: Array) -> Pinned:
+    """Add a pin. Older ones give way where the surface can't meet both without folding."""
+    foot = nearest_on(before.mesh, pin[None])
+    miss = abs(float(foot.signed_mm[0]))
+    apart = before.held - pin
+    height = np.abs(apart @ foot.normals[0])
+    beside = np.sqrt(np.maximum(dot(apart, apart) - height**2, 0))
+    facing = nearest_on(before.mesh, before.held).normals @ foot.normals[0] > 0.5
+    contradicted = facing & (beside < 1.5 * before.mesh.spacing) & (height > beside + MET_MM / 2)
+    held = before.held[~contradicted]
+    for reach in (0.0, 2 * miss + 3 * before.mesh.spacing):
+        held = held[lengths(held - pin) >= reach]
+        after = replace(before, held=np.vstack([held, pin]))
+        if miss > K["gross"] * ground.voxel:
+            after = _rethought(ground, after, foot, miss)
+        after = replace(after, mesh=_through(ground, after, before.mesh))
+        if misses(after.mesh, pin[None])[0] < MET_MM or not len(held):
+            break
+    return after
+
+
+def misses(mesh: Mesh, pins: Array) -> Array:
+    return np.abs(nearest_on(mesh, pins).signed_mm)
+
+
+def sigma_after(sigma: Array, mesh: Mesh, pins: Array) -> Array:
+    """Uncertainty shrinks round the pins that are met."""
+    reach = 2.5 * mesh.spacing
+    for pin in pins[misses(mesh, pins) < MET_MM]:
+        known = np.exp(-((lengths(mesh.vertices - pin) / reach) ** 2))
+        sigma = sigma * np.sqrt(1 - 0.95 * known)
+    return sigma.astype(np.float32)
+
+
+def _as_observations(mesh: Mesh, pins: Array, sigma: float) -> Observations:
+    feet = nearest_on(mesh, pins)
+    vertex = feet.corners[np.arange(len(pins)), feet.weights.argmax(axis=1)]
+    targets = mesh.vertices[vertex] + pins - feet.points
+    return Observations(vertex, _directions(feet, pins, mesh), targets, np.full(len(pins), sigma))
+
+
+def _directions(feet: Nearest, pins: Array, mesh: Mesh) -> Array:
+    """Outward along the line to each pin, or along the normal for a pin on the surface."""
+    line = (pins - feet.points) * np.sign(feet.signed_mm)[:, None]
+    return unit(line + 0.05 * mesh.spacing * feet.normals)
+
+
+def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pinned:
+    """Distrust the matches round a pin, and where the image is odd nearby; refit the rest."""
+    mesh, voxel, shape = state.mesh, ground.voxel, ground.shape
+    apart = lengths(mesh.vertices - foot.points[0])
+    near = np.exp(-((apart / (K["rad"] * miss)) ** 2)) * _facing(mesh.normals @ foot.normals[0])
+    spoiled = np.exp(-((apart / (K["oddr"] * miss + 8 * voxel)) ** 4)) * ground.odd
+    spoiled *= min(1.0, 2 * float(ground.odd[apart < apart.min() + 3 * voxel].max()))
+    doubt = np.clip(np.maximum(near, spoiled), 0, 1)
+    trust = state.trust * (1 - doubt)
+
+    stay = along_normals(mesh, np.zeros(len(trust)), K["stay"] * voxel / np.maximum(trust, 1e-4) ** 2)
+    filled = mesh.at(solve(shape.prior, stay).points)
+    for _ in range(3):
+        rest = solve(shape.prior, stay + _as_observations(filled, state.held, K["ps"] * voxel)).points
+        filled = mesh.at(rest)
+    weights = trust**4
+    detail = shape.free_form.smooth(weights, weights[:, None] * (mesh.vertices - rest), 1.0)
+    filled = mesh.at(rest + detail)
+    if ground.evidence is not None:  # a border that the first search was too far off to see
+        seen = ground.evidence.observe(filled, 2 * voxel)[: len(trust)]
+        seen = replace(seen, sigma=seen.sigma / np.maximum(1 - 2 * ground.odd, 1e-3))
+        seen += _as_observations(filled, state.held, 0.1 * voxel)
+        filled = mesh.at(shape.free_form.solve(filled.vertices, filled.vertices, seen, K.get("sf", 30) / voxel**2))
+    share = np.clip(4 * doubt - 0.05, 0, 1)[:, None]
+    return Pinned(mesh.at(mesh.vertices + share * (filled.vertices - mesh.vertices)), state.held, trust)
+
+
+def _facing(cosines: Array) -> Array:
+    return np.exp(K["face"] * (cosines - 1))
+
+
+def _through(ground: Ground, state: Pinned, clean: Mesh) -> Mesh:
+    """Bend the surface through all its pins, and leave no tangle."""
+    mesh = _bent(ground, state.mesh, state.held, wide=True)
+    for _ in range(4):
+        mesh = untangled(mesh, clean.vertices)
+        if misses(mesh, state.held).max() < MET_MM / 3:
+            return mesh
+        mesh = _bent(ground, mesh, state.held, wide=False)
+    return untangled(mesh, clean.vertices)
+
+
+def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
+    feet = nearest_on(mesh, pins)
+    directions, voxel = _directions(feet, pins, mesh), ground.voxel
+    near = ground.shape.free_form.neighbours
+    normals = unit(near @ (near @ mesh.normals))
+
+    def at_feet(values: Array) -> Array:
+        return np.einsum("mc,mc...->m...", feet.weights, values[feet.corners])
+
+    length = K["l0"] * voxel + K["l1"] * np.abs(feet.signed_mm).max()
+    apart = lengths(mesh.vertices[:, None] - feet.points) / (length if wide else length / 2)
+    kernel = np.exp(-(apart**2) / 2) + K["narrow"] * np.exp(-((apart * length / K["nl"] / voxel) ** 2) / 2)
+    kernel *= _facing(normals @ feet.normals.T)
+    if wide:
+        scale = (ground.sigma / np.median(ground.sigma)) ** K["pw"]
+        kernel *= np.minimum(scale[:, None] / at_feet(scale), 2)
+        border = np.outer(ground.shared, at_feet(ground.shared)) * _facing(normals @ feet.normals.T)
+        kernel += K["sh"] * border * np.exp(-((apart * length / K["shl"] / voxel) ** 2) / 2)
+    response = kernel[..., None] * unit((1 - K["iso"]) * normals[:, None] + K["iso"] * directions)
+    gram = np.einsum("mpd,md->mp", at_feet(response), directions)
+    amounts = np.linalg.solve(gram + 0.01 * np.eye(len(pins)), feet.signed_mm)
+    shift = np.einsum("npd,p->nd", response, amounts)
+    # No vertex moves much further than the pins ask, however they are crowded.
+    most = 1.15 * np.abs(feet.signed_mm).max() + 1e-9
+    return mesh.at(mesh.vertices + shift * (most / np.maximum(lengths(shift), most))[:, None])
