@@ -14,11 +14,13 @@ from .errors import SsmError
 from .fit import COLUMNS, Fit
 from .fitting import fit_labels, fit_model
 from .geometry.mesh import Mesh
+from .geometry.volume import Structure
 from .io.cohort import Case, Cohort, values_for, volumes_in
 from .io.files import replacing
 from .io.images import read_volume, write_volume
 from .io.meshes import write_mesh
 from .io.results import Results
+from .io.tables import write_table
 from .model import Model
 from .options import CorrespondOptions
 from .progress import Progress, counted, silent
@@ -77,22 +79,32 @@ def fit_cohort_labels(
 def correspond_cohort(
     cohort: Cohort, out: Path, options: CorrespondOptions, progress: Progress = silent
 ) -> Correspondence:
-    """Write each case's corresponded meshes, `residuals.csv`, and their model as `shapes.ssm`."""
-    results, structures = Results(out), tuple(cohort.structures.values())
+    """Correspond a cohort's labels, and write the result."""
+    found = correspond(shapes_of(cohort, progress), options, progress)
+    sources = dict(zip((case.name for case in cohort.cases), _sources(cohort), strict=True))
+    write_correspondence(found, tuple(cohort.structures.values()), sources, out)
+    return found
+
+
+def write_correspondence(
+    found: Correspondence, structures: Sequence[Structure], sources: Mapping[str, Path], out: Path
+) -> None:
+    """Write each case's meshes, `residuals.csv`, and their model as `shapes.ssm`."""
+    results = Results(out)
     if any(out.glob("*.ssmfit")):
         raise SsmError(f"{out}: holds fits, whose templates differ; choose another folder.")
-    names = results.begin(structures, _sources(cohort))
-    cases = tuple(replace(case, name=name) for case, name in zip(cohort.cases, names, strict=True))
-    found = correspond(shapes_of(replace(cohort, cases=cases), progress), options, progress)
-    for case in results.cases():  # also clears meshes of an earlier run's template
-        _write_meshes(results, case, found.cases.get(case, {}), [s.name for s in structures])
-    rows: Rows = [{"case": c, "residual_mm": round(mm, 3)} for c, mm in found.residual_mm.items()]
-    rows += [{"case": case, "note": cause} for case, cause in found.skipped.items()]
-    results.update("residuals.csv", rows, ("residual_mm", "note"))
-    if len(found.cases) > 1:
-        model = shapes_only(list(found.cases.values()), name="shapes")
-        save_model(replace(model, structures=structures), out / "shapes.ssm")
-    return found
+    names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
+    meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
+    for case in results.cases():  # also clears the meshes of an earlier run's template
+        _write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
+    rows: Rows = [
+        {"case": names[c], "residual_mm": round(mm, 3)} for c, mm in found.residual_mm.items()
+    ]
+    rows += [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
+    write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note"))
+    if len(meshes) > 1:
+        model = shapes_only(list(meshes.values()), name="shapes")
+        save_model(replace(model, structures=tuple(structures)), out / "shapes.ssm")
 
 
 def write_fit(fit: Fit, results: Results, case: str) -> Rows:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from nibabel import aff2axcodes
 
 from .geometry.mesh import Mesh
 from .geometry.raster import rasterise, volumes_without_overlap
@@ -79,11 +80,13 @@ class Edits:
 class Scan:
     """Where a fit's scan was, and a digest that tells it from another.
 
-    The digest is empty for surfaces that were put on labels without their scan.
+    The digest is empty for surfaces that were put on labels without their scan. The
+    orientation is how its axes were taken, in case its header does not say.
     """
 
     path: str = ""
     digest: str = ""
+    orientation: str = ""
 
     @classmethod
     def of(cls, volume: Volume) -> Scan:
@@ -91,7 +94,8 @@ class Scan:
         upright = volume.reoriented("RAS").data
         some = np.ascontiguousarray(upright[1::3, 1::3, 1::3], np.float32) + np.float32(0)
         digest = hashlib.sha256(some.tobytes()).hexdigest()
-        return cls(str(volume.path.absolute()) if volume.path else "", digest)
+        axes = "".join(aff2axcodes(volume.affine))
+        return cls(str(volume.path.absolute()) if volume.path else "", digest, axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +153,9 @@ class Fit:
     def _rasterised(self) -> tuple[LabelMap, Array]:
         """The labels, and the numbers that lie under the paint."""
         meshes = {self.numbers[name]: mesh for name, mesh in self.usable.items()}
-        labels = rasterise(meshes, self.grid, int(self.edits.paint.max(initial=max(self.numbers.values()))))
+        labels = rasterise(
+            meshes, self.grid, int(self.edits.paint.max(initial=max(self.numbers.values())))
+        )
         flat = labels.data.reshape(-1)
         under = flat[self.edits.painted]
         flat[self.edits.painted] = self.edits.paint

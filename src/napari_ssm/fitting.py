@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import quality
-from .appearance import Evidence
 from .appearance.field import FieldEvidence
 from .errors import SsmError
 from .fit import Fit, Quality, Scan, Surface
@@ -16,7 +15,7 @@ from .geometry.raster import mask_of
 from .geometry.surfacing import level_surface, smooth_inside, solid_mask
 from .geometry.transforms import MIRROR, Array, apply
 from .geometry.volume import Grid, LabelMap, Volume, occupied_box
-from .model import Model
+from .model import Model, Sight
 from .progress import Progress, counted, silent
 from .registration.icp import icp_from_any_side
 from .registration.nonrigid import registered
@@ -44,59 +43,65 @@ def fit_model(
     ------
     SsmError : if the anatomy is not found. Structures that fail alone are marked in `quality`.
     """
+    return fit_and_sight(model, volume, start_mm, progress, watch)[0]
+
+
+def fit_and_sight(
+    model: Model,
+    volume: Volume,
+    start_mm: ArrayLike | None = None,
+    progress: Progress = silent,
+    watch: Watcher | None = None,
+) -> tuple[Fit, Sight]:
+    """`fit_model`, with the evidence that it used, which an editor need not compute again."""
     if model.locator is None or model.appearance is None:
         raise SsmError(
             f"{model.about.name} is a model of shapes alone; train it on scans to fit one."
         )
     progress("Locating", 0, 1)
-    start = None if start_mm is None else np.asarray(start_mm, float)
-    tries = [
-        (surfaces_at(model, volume, place.pose, progress, watch), place)
-        for place in model.locator.locate(volume, start)
-    ]
-    surfaces, place = max(
-        tries, key=lambda t: np.mean([s.quality.dice for s in t[0].values()]) + t[1].correlation
-    )
-    return Fit(model.structures, surfaces, volume.grid, place.pose, model.about, Scan.of(volume))
+    tries = []
+    for place in model.locator.locate(
+        volume, None if start_mm is None else np.asarray(start_mm, float)
+    ):
+        if watch:
+            watch({name: shape.mesh.moved(place.pose) for name, shape in model.deformables.items()})
+        progress("Reading the scan", 0, 1)
+        sight = model.sight(volume, place.pose)
+        surfaces = surfaces_in(model, sight, volume.grid, progress, watch)
+        merit = place.correlation + np.mean([s.quality.dice for s in surfaces.values()])
+        tries.append((merit, surfaces, sight))
+    _, surfaces, sight = max(tries, key=lambda attempt: attempt[0])
+    fit = Fit(model.structures, surfaces, volume.grid, sight.pose, model.about, Scan.of(volume))
+    return fit, sight
 
 
-def surfaces_at(
+def surfaces_in(
     model: Model,
-    volume: Volume,
-    pose: Array,
+    sight: Sight,
+    grid: Grid,
     progress: Progress = silent,
     watch: Watcher | None = None,
 ) -> dict[str, Surface]:
-    """Search and judge every structure, from a frame-to-scanner pose."""
-    assert model.appearance is not None
-    if watch:
-        watch({name: shape.mesh.moved(pose) for name, shape in model.deformables.items()})
-    progress("Reading the scan", 0, 1)
-    scan = model.scan_in_frame(volume, pose)
-    evidence = model.appearance.evidence(scan, model.twins)
-    for done, meshes in enumerate(search(model.deformables, evidence), 1):
-        progress("Searching", done, iterations(evidence))
+    """Search for every structure, and judge it."""
+    for done, meshes in enumerate(search(model.deformables, sight.evidence), 1):
+        progress("Searching", done, iterations(sight.evidence))
         if watch:
-            watch({name: mesh.moved(pose) for name, mesh in meshes.items()})
-    found = {
-        name: judged(model, name, meshes[name], evidence[name], scan, pose, volume.grid)
-        for name in model.deformables
-    }
+            watch({name: meshes[name].moved(sight.pose) for name in model.deformables})
+    found = {name: judged(model, name, meshes[name], sight, grid) for name in model.deformables}
     verdicts = quality.judge_together({name: s.quality for name, s in found.items()})
     return {name: Surface(s.mesh, s.sigma_mm, verdicts[name]) for name, s in found.items()}
 
 
-def judged(
-    model: Model, name: str, mesh: Mesh, evidence: Evidence, scan: Volume, pose: Array, grid: Grid
-) -> Surface:
+def judged(model: Model, name: str, mesh: Mesh, sight: Sight, grid: Grid) -> Surface:
     """A mesh in the model's frame as a result in the scanner's, with its sigma and quality."""
-    calibration, shape = model.calibration, model.deformables[name]
+    calibration, pose = model.calibration, sight.pose
     assert calibration is not None
-    doubts = quality.measure(model, name, mesh, evidence, scan)
-    missing = quality.share_out_of_view(mesh.moved(pose), shape.mesh.moved(pose), grid)
-    verdict = quality.judge(name, doubts, missing, calibration)
+    doubts = quality.measure(model, name, mesh, sight.evidence[name], sight.scan)
+    missing = quality.share_out_of_view(
+        mesh.moved(pose), model.deformables[name].mesh.moved(pose), grid
+    )
     sigma = quality.sigma_of(doubts, calibration) * np.float32(abs(np.linalg.det(pose)) ** (1 / 3))
-    return Surface(mesh.moved(pose), sigma, verdict)
+    return Surface(mesh.moved(pose), sigma, quality.judge(name, doubts, missing, calibration))
 
 
 def fit_labels(

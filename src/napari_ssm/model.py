@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .appearance import Appearance
+from .appearance import Appearance, Evidence
 from .appearance.scene import normalised
 from .geometry.mesh import Mesh
 from .geometry.transforms import Array
@@ -63,6 +63,15 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
+class Sight:
+    """A scan as a model sees it from one pose: normalised in the frame, and as evidence."""
+
+    pose: Array
+    scan: Volume
+    evidence: Mapping[str, Evidence]
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """A shape model with names, and what finds and fits it in a scan.
 
@@ -99,3 +108,8 @@ class Model:
         probes = self.locator.levels[-1].points
         box = Grid.around(probes, 1.0, 0.12 * np.ptp(probes, axis=0).max())
         return normalised(volume, pose, probes, box.corners())
+
+    def sight(self, volume: Volume, pose: Array) -> Sight:
+        assert self.appearance is not None
+        scan = self.scan_in_frame(volume, pose)
+        return Sight(pose, scan, self.appearance.evidence(scan, self.twins))

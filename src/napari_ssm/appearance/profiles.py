@@ -1,8 +1,7 @@
 """Sampling an image along normals."""
 
-from numpy.typing import ArrayLike
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..geometry.transforms import Array
 from ..geometry.volume import Volume

@@ -15,7 +15,7 @@ from ..io.files import PathLike, reading, replacing
 
 VERSION = 1
 MAX_BYTES = 2 * 1024**3
-_MANIFEST, _MEMBER = "manifest.json", "$member"
+MANIFEST, _MEMBER = "manifest.json", "$member"
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
@@ -34,7 +34,7 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
 
     manifest = json.dumps({"format": kind, "version": VERSION, **content}, default=refer, indent=1)
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, data in {_MANIFEST: manifest.encode(), **members}.items():
+        for name, data in {MANIFEST: manifest.encode(), **members}.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 3)
 
 
@@ -44,7 +44,7 @@ def read(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     with reading(path, f"a {kind}"), zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise SsmError(f"{path}: unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
-        text = archive.read(_MANIFEST)
+        text = archive.read(MANIFEST)
         head = json.loads(text)
         if head["format"] != kind:
             raise SsmError(f"{path}: is a {head['format']}, not a {kind}.")

@@ -1,6 +1,9 @@
 """Saving and loading models, the bundled ones too."""
 
+import json
+import zipfile
 from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
 
 from ..appearance import appearance_class
@@ -35,6 +38,13 @@ def save_model(model: Model, path: PathLike) -> None:
         "calibration": model.calibration and asdict(model.calibration),
     }
     container.write(path, _KIND, content)
+
+
+@cache
+def model_about(name: str) -> About:
+    """A bundled model's protocol, credit and licence, without reading its arrays."""
+    with zipfile.ZipFile(_BUNDLED / f"{name}.ssm") as archive:
+        return About(**json.loads(archive.read(container.MANIFEST))["about"])
 
 
 def load_model(name_or_path: PathLike = "deep-brain") -> Model:

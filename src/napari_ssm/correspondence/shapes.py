@@ -13,6 +13,7 @@ from ..geometry.volume import LabelMap, Structure, occupied_box
 from ..io.cohort import Cohort
 from ..progress import Progress, counted, silent
 from ..registration.symmetry import swapped_sides
+from ..shape.model import hand_of
 
 _SIZE_FACTOR = 15.0
 
@@ -32,6 +33,16 @@ class Shapes:
     voxel_mm: float = 0.0
     skipped: Mapping[str, str] = field(default_factory=dict)
     landmarks: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def correspond(self) -> bool:
+        """Whether each structure already has the same faces in every case."""
+        first = next(iter(self.cases.values()))
+        return not self.voxel_mm and all(
+            hand_of(mesh, first[name].faces)
+            for case in self.cases.values()
+            for name, mesh in case.items()
+        )
 
 
 def surfaces_of(labels: LabelMap, structures: Mapping[int, Structure]) -> dict[str, Mesh]:

@@ -12,7 +12,7 @@ from ..geometry.distances import nearest_on
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array, lengths, translation
 from ..geometry.volume import Volume
-from ..model import Model
+from ..model import Model, Sight
 from . import paint
 from .history import History
 from .pins import MET_MM, misses, sigma_after
@@ -28,6 +28,7 @@ class Editor:
     Parameters
     ----------
     volume : the scan that was fitted. A fit made from labels needs none.
+    sight : from `fit_and_sight`, to save computing the evidence again.
 
     Examples
     --------
@@ -36,8 +37,10 @@ class Editor:
     >>> editor.undo()  # doctest: +SKIP
     """
 
-    def __init__(self, model: Model, volume: Volume | None, fit: Fit) -> None:
-        self._bench, self._history = Workbench(model, volume, fit), History(fit)
+    def __init__(
+        self, model: Model, volume: Volume | None, fit: Fit, sight: Sight | None = None
+    ) -> None:
+        self._bench, self._history = Workbench(model, volume, fit, sight), History(fit)
 
     @property
     def fit(self) -> Fit:
@@ -86,14 +89,19 @@ class Editor:
     def pins_met(self) -> list[bool]:
         """For each pin, whether its surface passes within 0.3 mm of it."""
         meshes = self.fit.meshes
-        return [bool(misses(meshes[p.structure], np.array([p.position]))[0] <= MET_MM) for p in self.fit.pins]
+        return [
+            bool(misses(meshes[p.structure], np.array([p.position]))[0] <= MET_MM)
+            for p in self.fit.pins
+        ]
 
     def nearest(self, xyz_mm: ArrayLike) -> str:
         """The structure whose border is nearest. Failed ones count only if all have failed."""
         point = np.array([xyz_mm], float)
         meshes = self.fit.usable or self.fit.meshes
         rough = {name: lengths(mesh.vertices - point).min() for name, mesh in meshes.items()}
-        return min(sorted(rough, key=rough.__getitem__)[:3], key=lambda n: misses(meshes[n], point)[0])
+        return min(
+            sorted(rough, key=rough.__getitem__)[:3], key=lambda n: misses(meshes[n], point)[0]
+        )
 
     def paint(self, voxels: ArrayLike, numbers: ArrayLike) -> Fit:
         """Give (m, 3) voxels of the fit's grid a structure's number, or 0 to erase them.
@@ -142,21 +150,34 @@ class Editor:
         fit, edits = self.fit, self.fit.edits
         own = [n for n, pin in enumerate(edits.pins) if pin.structure == self._unlocked(name)]
         pins, names = self._repinned(own, ())
-        pins = tuple(replace(p, neighbour="", across=()) if p.neighbour == name else p for p in pins)
+        pins = tuple(
+            replace(p, neighbour="", across=()) if p.neighbour == name else p for p in pins
+        )
         found = edits.automatic.get(self._unlocked(name), fit.surfaces[name]).mesh
         kept = (edits.paint != fit.numbers[name]) & ~paint.inside(found, fit.grid, edits.painted)
         lost = set(edits.paint[~kept].tolist())
         names |= {n for n, number in fit.numbers.items() if number in lost} - edits.locked
         starts = {n: surface for n, surface in edits.starts.items() if n != name}
-        edits = replace(edits, pins=pins, painted=edits.painted[kept], paint=edits.paint[kept], starts=starts)
+        edits = replace(
+            edits, pins=pins, painted=edits.painted[kept], paint=edits.paint[kept], starts=starts
+        )
         return self._commit(edits, names | {name})
 
     def carry_over(self, earlier: Fit) -> Fit:
         """Apply the edits of an earlier fit of the same scan and model to this one."""
         edits = earlier.edits
-        same_surfaces = all(np.shape(m.faces) == np.shape(earlier.meshes.get(n, m).faces) for n, m in self.fit.meshes.items())
-        if earlier.numbers != self.fit.numbers or not same_surfaces or not earlier.grid.matches(self.fit.grid):
-            raise SsmError("The edits were made with another model or scan, and can't be carried over.")
+        same_surfaces = all(
+            np.shape(m.faces) == np.shape(earlier.meshes.get(n, m).faces)
+            for n, m in self.fit.meshes.items()
+        )
+        if (
+            earlier.numbers != self.fit.numbers
+            or not same_surfaces
+            or not earlier.grid.matches(self.fit.grid)
+        ):
+            raise SsmError(
+                "The edits were made with another model or scan, and can't be carried over."
+            )
         held = {name: self._start(earlier, edits, name) for name in edits.locked}
         edits = replace(edits, starts={**edits.starts, **held}, automatic=self.fit.edits.automatic)
         return self._commit(edits, set(self.fit.meshes))
@@ -179,7 +200,9 @@ class Editor:
 
     def _known(self, name: str) -> str:
         if name not in self.fit.meshes:
-            raise SsmError(f"The fit has no structure '{name}'. It has {', '.join(self.fit.meshes)}.")
+            raise SsmError(
+                f"The fit has no structure '{name}'. It has {', '.join(self.fit.meshes)}."
+            )
         return name
 
     def _unlocked(self, name: str) -> str:
@@ -209,7 +232,9 @@ class Editor:
         pins = tuple(pin for n, pin in enumerate(fit.pins) if n not in gone)
         for name, position in added:
             point = _point(position)
-            pin = self._new_pin(replace(fit.edits, pins=pins), self._unlocked(name or self.nearest(point)), point)
+            pin = self._new_pin(
+                replace(fit.edits, pins=pins), self._unlocked(name or self.nearest(point)), point
+            )
             pins += (pin,)
             names |= {pin.structure, pin.neighbour} - {""}
         return pins, names
@@ -235,7 +260,9 @@ class Editor:
             surfaces[name] = self._redone(edits, name)
             if surfaces[name] is not original:
                 automatic[name] = original
-        self._history.push(replace(fit, surfaces=surfaces, edits=replace(edits, automatic=automatic)), gesture)
+        self._history.push(
+            replace(fit, surfaces=surfaces, edits=replace(edits, automatic=automatic)), gesture
+        )
         return self.fit
 
     def _redone(self, edits: Edits, name: str) -> Surface:
@@ -249,9 +276,15 @@ class Editor:
             return start
         if own.any() or erased.any():
             free_form = self._bench.model.deformables[name].free_form
-            mesh = paint.following(mesh, free_form, fit.grid, edits.painted[own | erased], own[own | erased])
+            mesh = paint.following(
+                mesh, free_form, fit.grid, edits.painted[own | erased], own[own | erased]
+            )
         notes = [f"before editing, {start.quality.note}"] if start.quality.note else []
-        if unmet := sum(misses(mesh, np.array([p.position]))[0] > MET_MM for p in edits.pins if p.structure == name):
+        if unmet := sum(
+            misses(mesh, np.array([p.position]))[0] > MET_MM
+            for p in edits.pins
+            if p.structure == name
+        ):
             notes.append(f"{unmet} of its pins are not met")
         if stray := paint.out_of_reach(mesh, fit.grid, edits.painted, own):
             notes.append(f"{stray} painted or erased voxels lie apart from its surface")
@@ -259,12 +292,18 @@ class Editor:
         # A move alone vouches for nothing, and neither does a neighbour's pin.
         vouched = own.any() or erased.any() or any(pin.structure == name for pin in edits.pins)
         keeps_flag = not vouched and start.quality.status in ("review", "failed")
-        return Surface(mesh, sigma_after(start.sigma_mm, mesh, places), start.quality if keeps_flag else status)
+        return Surface(
+            mesh, sigma_after(start.sigma_mm, mesh, places), start.quality if keeps_flag else status
+        )
 
 
 def _places(edits: Edits, name: str) -> list[tuple[float, ...]]:
     """Where a structure is pinned, by its own pins and its neighbours'."""
-    return [p.position if p.structure == name else p.across for p in edits.pins if name in (p.structure, p.neighbour)]
+    return [
+        p.position if p.structure == name else p.across
+        for p in edits.pins
+        if name in (p.structure, p.neighbour)
+    ]
 
 
 def _point(xyz_mm: ArrayLike) -> Array:

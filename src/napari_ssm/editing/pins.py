@@ -7,7 +7,6 @@ itself, by a Gaussian process that moves doubtful vertices most and holds earlie
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +22,22 @@ from ..shape.solver import Observations, solve
 MET_MM = 0.3
 """A pin is met when the surface passes this close."""
 
-K = dict(gross=2.0, l0=3.0, l1=0.7, narrow=0.5, nl=1.5, pw=1.0, face=1.5, iso=0.3, sh=1.0, shl=12.0, rad=1.5, stay=1.5, oddr=3.0, ps=0.5)
+K = dict(
+    gross=2.0,
+    l0=3.0,
+    l1=0.7,
+    narrow=0.5,
+    nl=1.5,
+    pw=1.0,
+    face=1.5,
+    iso=0.3,
+    sh=1.0,
+    shl=12.0,
+    rad=1.5,
+    stay=1.5,
+    oddr=3.0,
+    ps=0.5,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +133,14 @@ def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pin
     doubt = np.clip(np.maximum(near, spoiled), 0, 1)
     trust = state.trust * (1 - doubt)
 
-    stay = along_normals(mesh, np.zeros(len(trust)), K["stay"] * voxel / np.maximum(trust, 1e-4) ** 2)
+    stay = along_normals(
+        mesh, np.zeros(len(trust)), K["stay"] * voxel / np.maximum(trust, 1e-4) ** 2
+    )
     filled = mesh.at(solve(shape.prior, stay).points)
     for _ in range(3):
-        rest = solve(shape.prior, stay + _as_observations(filled, state.held, K["ps"] * voxel)).points
+        rest = solve(
+            shape.prior, stay + _as_observations(filled, state.held, K["ps"] * voxel)
+        ).points
         filled = mesh.at(rest)
     weights = trust**4
     detail = shape.free_form.smooth(weights, weights[:, None] * (mesh.vertices - rest), 1.0)
@@ -131,9 +149,15 @@ def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pin
         seen = ground.evidence.observe(filled, 2 * voxel)[: len(trust)]
         seen = replace(seen, sigma=seen.sigma / np.maximum(1 - 2 * ground.odd, 1e-3))
         seen += _as_observations(filled, state.held, 0.1 * voxel)
-        filled = mesh.at(shape.free_form.solve(filled.vertices, filled.vertices, seen, K.get("sf", 30) / voxel**2))
+        filled = mesh.at(
+            shape.free_form.solve(
+                filled.vertices, filled.vertices, seen, K.get("sf", 30) / voxel**2
+            )
+        )
     share = np.clip(4 * doubt - 0.05, 0, 1)[:, None]
-    return Pinned(mesh.at(mesh.vertices + share * (filled.vertices - mesh.vertices)), state.held, trust)
+    return Pinned(
+        mesh.at(mesh.vertices + share * (filled.vertices - mesh.vertices)), state.held, trust
+    )
 
 
 def _facing(cosines: Array) -> Array:
@@ -162,7 +186,9 @@ def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
 
     length = K["l0"] * voxel + K["l1"] * np.abs(feet.signed_mm).max()
     apart = lengths(mesh.vertices[:, None] - feet.points) / (length if wide else length / 2)
-    kernel = np.exp(-(apart**2) / 2) + K["narrow"] * np.exp(-((apart * length / K["nl"] / voxel) ** 2) / 2)
+    kernel = np.exp(-(apart**2) / 2) + K["narrow"] * np.exp(
+        -((apart * length / K["nl"] / voxel) ** 2) / 2
+    )
     kernel *= _facing(normals @ feet.normals.T)
     if wide:
         scale = (ground.sigma / np.median(ground.sigma)) ** K["pw"]

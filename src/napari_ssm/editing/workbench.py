@@ -1,12 +1,10 @@
 """What is needed to redo one structure: its prior, and what the scan says about it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from .. import quality
-from ..appearance import Evidence
 from ..errors import SsmError
 from ..fit import Fit, Scan, Surface
 from ..fitting import judged
@@ -14,7 +12,7 @@ from ..geometry.distances import nearest_on
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array, apply, dot
 from ..geometry.volume import Volume
-from ..model import Model
+from ..model import Model, Sight
 from ..shape.deform import Stage
 from ..shape.model import LIMIT_SD, hand_of
 from ..shape.prior import Prior
@@ -27,23 +25,27 @@ _KEPT_STATES = 400
 class Workbench:
     """Works in the model's frame; takes and gives scanner mm."""
 
-    def __init__(self, model: Model, volume: Volume | None, fit: Fit) -> None:
+    def __init__(self, model: Model, volume: Volume | None, fit: Fit, sight: Sight | None) -> None:
         faces = model.shape.faces
-        if set(faces) != set(fit.meshes) or not all(hand_of(fit.meshes[n], faces[n]) for n in faces):
-            raise SsmError(f"The fit was made with {fit.model.name}, whose surfaces differ from this model's.")
+        if set(faces) != set(fit.meshes) or not all(
+            hand_of(fit.meshes[n], faces[n]) for n in faces
+        ):
+            raise SsmError(
+                f"The fit was made with {fit.model.name}, whose surfaces differ from this model's."
+            )
         if volume is not None and fit.scan.digest not in ("", Scan.of(volume).digest):
-            raise SsmError(f"{volume.name}: is not the scan that the fit was made on ({fit.scan.path}).")
+            raise SsmError(
+                f"{volume.name}: is not the scan that the fit was made on ({fit.scan.path})."
+            )
         if volume is None and fit.origin == "scan":
             raise SsmError(f"To be edited, the fit needs its scan ({fit.scan.path}).")
         self.model, self.pose, self.grid = model, fit.pose, fit.grid
         self._to_frame = np.linalg.inv(fit.pose)
-        self._scan: Volume | None = None
-        self._evidence: Mapping[str, Evidence] = {}
-        if volume is not None and model.appearance is not None:
-            if not volume.grid.matches(fit.grid):
-                volume = _placed_on(volume, fit)
-            self._scan = model.scan_in_frame(volume, fit.pose)
-            self._evidence = model.appearance.evidence(self._scan, model.twins)
+        if sight is None and volume is not None and model.appearance is not None:
+            sight = model.sight(
+                volume if volume.grid.matches(fit.grid) else placed_on(volume, fit), fit.pose
+            )
+        self._sight = sight
         self._follows_scan = fit.origin == "scan"
         self._grounds: dict[Surface, Ground] = {}
         self._states: dict[tuple[Surface, tuple[tuple[float, ...], ...]], Pinned] = {}
@@ -56,7 +58,9 @@ class Workbench:
         state = Pinned.none(ground)
         for count, pin in enumerate(pins, 1):
             key = (start, tuple(pins[:count]))
-            state = self._states.pop(key, None) or with_pin(ground, state, apply(self._to_frame, pin))
+            state = self._states.pop(key, None) or with_pin(
+                ground, state, apply(self._to_frame, pin)
+            )
             self._states[key] = state
         for key in list(self._states)[:-_KEPT_STATES]:
             del self._states[key]
@@ -65,23 +69,25 @@ class Workbench:
     def ground(self, fit: Fit, name: str, start: Surface) -> Ground:
         if start not in self._grounds:
             mesh = start.mesh.moved(self._to_frame)
-            evidence = self._evidence.get(name) if self._follows_scan else None
-            odd = np.zeros(len(mesh.vertices))
-            if evidence and self._scan:
-                odd = quality.oddness(self.model, name, mesh, self._scan, evidence.voxel_mm)
-            others = [fit.edits.automatic.get(n, s).mesh for n, s in fit.surfaces.items() if n != name]
+            evidence, odd = None, np.zeros(len(mesh.vertices))
+            if self._sight and self._follows_scan:
+                evidence = self._sight.evidence[name]
+                odd = quality.oddness(self.model, name, mesh, self._sight.scan, evidence.voxel_mm)
+            others = [
+                fit.edits.automatic.get(n, s).mesh for n, s in fit.surfaces.items() if n != name
+            ]
             shape, shared = self.model.deformables[name], _shared(start.mesh, others)
             self._grounds[start] = Ground(shape, mesh, start.sigma_mm + 1e-3, odd, shared, evidence)
         return self._grounds[start]
 
     def searched(self, name: str, mesh: Mesh, before: Surface) -> Surface:
         """Search nearby from a mesh, and judge the result afresh. Without a scan it stays put."""
-        if self._scan is None:
+        if self._sight is None:
             return replace(before, mesh=mesh)
-        seen, start = self._evidence[name], mesh.moved(self._to_frame)
+        seen, start = self._sight.evidence[name], mesh.moved(self._to_frame)
         shape = self.model.deformables[name]
         *_, found = shape.steps(seen.observe, _NEARBY_SEARCH, seen.voxel_mm, start)
-        return judged(self.model, name, found, seen, self._scan, self.pose, self.grid)
+        return judged(self.model, name, found, self._sight, self.grid)
 
     def modes(self, name: str, mesh: Mesh) -> tuple[Array, Array]:
         """A structure's own (n, 3, k) modes in scanner mm, and a mesh's scores on them."""
@@ -104,11 +110,15 @@ class Workbench:
         return replace(surface, mesh=self.model.deformables[name].untangled(mesh).moved(self.pose))
 
 
-def _placed_on(volume: Volume, fit: Fit) -> Volume:
+def placed_on(volume: Volume, fit: Fit) -> Volume:
     """The same voxels with the position that they had when fitted, whatever their header says now."""
     then = Volume(np.broadcast_to(0, fit.grid.shape), fit.grid.affine).reoriented("RAS")
     now = volume.reoriented("RAS")
-    return replace(now, affine=then.affine) if now.data.shape == then.data.shape and fit.scan.digest else volume
+    return (
+        replace(now, affine=then.affine)
+        if now.data.shape == then.data.shape and fit.scan.digest
+        else volume
+    )
 
 
 def touching(mesh: Mesh, points: Array, normals: Array) -> Array:

@@ -1,7 +1,8 @@
-"""Contours: where a mesh crosses a plane."""
+"""Where a mesh crosses a plane or a line."""
 
 import numpy as np
 
+from .mesh import Mesh
 from .transforms import Array
 
 
@@ -19,3 +20,14 @@ def cut(columns: Array, faces: Array, axis: int, position: float) -> Array:
     a, b = faces[edges], np.roll(faces, -1, axis=1)[edges]
     share = (height[a] / (height[a] - height[b]))[:, None]
     return (columns[a] + share * (columns[b] - columns[a])).reshape(-1, 2, columns.shape[1])
+
+
+def first_hit(mesh: Mesh, through: Array, direction: Array) -> float:
+    """How far along a line it first meets a mesh, which may be negative; infinity if never."""
+    a, b, c = (mesh.vertices[corner] - through for corner in mesh.faces.T)
+    sides = np.array([np.cross(p, q) @ direction for p, q in ((b, c), (c, a), (a, b))])
+    hit = np.all(sides < 0, axis=0) | np.all(sides > 0, axis=0)
+    depths = np.array([corner[hit] @ direction for corner in (a, b, c)]) / (direction @ direction)
+    return float(
+        np.min((sides[:, hit] * depths).sum(axis=0) / sides[:, hit].sum(axis=0), initial=np.inf)
+    )

@@ -1,5 +1,6 @@
 """Scans and label maps, in any supported format."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +48,25 @@ def read_volume(path: PathLike, orientation: str | None = None) -> Volume:
 def read_labels(path: PathLike, orientation: str | None = None) -> LabelMap:
     """Read a label map, from the same formats as `read_volume`."""
     return as_labels(_read(Path(path), orientation))
+
+
+def read_either(path: PathLike, orientation: str | None = None) -> Volume:
+    """Read a file as a `LabelMap` if it is made of flat patches of whole numbers, else as a scan."""
+    volume = read_volume(path, orientation)
+    some = volume.data[:: 1 + len(volume.data) // 24]
+    filled = (some[:, 1:] != some.min()) & (some[:, :-1] != some.min())
+    flat = np.count_nonzero(filled & (some[:, 1:] == some[:, :-1])) >= 0.65 * np.count_nonzero(
+        filled
+    )
+    # A label is a handful of values; a smooth or coarsely quantised scan has steps of one.
+    steps = np.abs(np.diff(some.astype(np.float32), axis=1))[filled]
+    graded = len(np.unique(some)) > 32 and np.count_nonzero(steps == 1) > 0.6 * np.count_nonzero(
+        steps
+    )
+    if flat and not graded:
+        with suppress(SsmError):
+            return as_labels(volume)
+    return volume
 
 
 def as_labels(volume: Volume) -> LabelMap:

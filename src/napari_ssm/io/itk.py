@@ -36,10 +36,13 @@ def _nrrd_unit(path: Path) -> float:
     return _MM_PER_UNIT.get(units[1], 1.0) if units else 1.0
 
 
-def read_dicom(folder: Path) -> Volume:
+def dicom_series(folder: Path) -> tuple[str, ...]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    reader = sitk.ImageSeriesReader()
-    series = reader.GetGDCMSeriesIDs(str(folder))
+    return tuple(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
+
+
+def read_dicom(folder: Path) -> Volume:
+    reader, series = sitk.ImageSeriesReader(), dicom_series(folder)
     if not series:
         raise SsmError(f"{folder}: the folder holds no DICOM series.")
     if len(series) > 1:

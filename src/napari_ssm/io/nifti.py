@@ -66,12 +66,12 @@ def _volume(path: Path, image: Any, orientation: str | None) -> Volume:
             "axes point, for example --orientation RAS."
         )
     if doubt and orientation:
-        matrix = _stated(matrix, orientation)
+        matrix = as_stated(matrix, orientation)
     data = np.asanyarray(image.dataobj).reshape(image.shape[:3])
     return Volume(data, matrix, header=header, path=path)
 
 
-def _stated(matrix: Array, orientation: str) -> Array:
+def as_stated(matrix: Array, orientation: str) -> Array:
     """The matrix turned so that its voxel axes point as stated, keeping voxel size and tilt."""
     o, code = nib.orientations, orientation.upper()
     if len(code) != 3 or not all(set(code) & set(pair) for pair in ("RL", "AP", "SI")):

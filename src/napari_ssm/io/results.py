@@ -39,6 +39,15 @@ class Results:
     def structures(self) -> list[Structure]:
         return list(read_structures(self.folder / "dseg.tsv").values())
 
+    def first_to_look_at(self) -> Path:
+        """The fit with the lowest predicted Dice, or else the model of the corresponded shapes."""
+        rows = [row for row in self.rows("volumes.csv") if row.get("quality")]
+        rows.sort(key=lambda row: (row["status"] not in ("review", "failed"), row["quality"]))
+        for path in (*(self.fit_path(row["case"]) for row in rows), self.folder / "shapes.ssm"):
+            if path.exists():
+                return path
+        raise SsmError(f"{self.folder}: holds no fit and no shapes.")
+
     def begin(self, structures: Sequence[Structure], sources: Sequence[Path]) -> list[str]:
         """List the structures and the sources, and return each source's case name.
 

@@ -55,7 +55,9 @@ class Prior:
         """An orthonormal (n·d, k) basis of the shifts and small turns of some points."""
         centred, axes = mean - mean.mean(axis=0), np.eye(mean.shape[1])
         shifts = [np.tile(axis, len(mean)) for axis in axes]
-        turns = [(centred @ (np.outer(a, b) - np.outer(b, a))).ravel() for a, b in combinations(axes, 2)]
+        turns = [
+            (centred @ (np.outer(a, b) - np.outer(b, a))).ravel() for a, b in combinations(axes, 2)
+        ]
         return np.linalg.qr(np.transpose(shifts + turns))[0]
 
 

@@ -115,10 +115,14 @@ def train_model(
         calibration = replace(
             old, dice=calibration.dice, cases=len(measured), left_out=bool(left_out)
         )
+    appearance = next(stages)
+    if lesson.checkpoint:
+        for file in lesson.checkpoint.parent.glob(f"{lesson.checkpoint.name}.*"):
+            file.unlink()
     return replace(
         model,
         shape=shape,
-        appearance=next(stages),
+        appearance=appearance,
         calibration=calibration,
         about=_about(name, options, start),
         provenance=_provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},

@@ -1,0 +1,70 @@
+# src/napari_ssm/napari.yaml is a copy of this file; a test keeps them equal.
+name: napari-ssm
+display_name: napari-ssm
+categories: [Segmentation, Annotation, Visualization]
+contributions:
+  commands:
+    - id: napari-ssm.fit
+      title: Fit a shape model
+      python_name: napari_ssm.gui.fit_widget:FitWidget
+    - id: napari-ssm.correspondence
+      title: Correspond shapes
+      python_name: napari_ssm.gui.correspondence_widget:CorrespondenceWidget
+    - id: napari-ssm.shape_model
+      title: Build or explore a shape model
+      python_name: napari_ssm.gui.model_widget:ShapeModelWidget
+    - id: napari-ssm.read
+      title: Open scans, labels, meshes, fits and models
+      python_name: napari_ssm.gui.readers:get_reader
+    - id: napari-ssm.sample
+      title: Open the sample scan
+      python_name: napari_ssm.gui.readers:sample
+    - id: napari-ssm.write_labels
+      title: Save labels in scanner space
+      python_name: napari_ssm.gui.writers:write_labels
+    - id: napari-ssm.write_image
+      title: Save an image in scanner space
+      python_name: napari_ssm.gui.writers:write_image
+    - id: napari-ssm.write_surface
+      title: Save a surface in scanner space
+      python_name: napari_ssm.gui.writers:write_surface
+    - id: napari-ssm.write_points
+      title: Save points in scanner space
+      python_name: napari_ssm.gui.writers:write_points
+  widgets:
+    - command: napari-ssm.fit
+      display_name: Fit
+    - command: napari-ssm.correspondence
+      display_name: Correspondence
+    - command: napari-ssm.shape_model
+      display_name: Shape model
+  menus:
+    napari/layers/segment:
+      - command: napari-ssm.fit
+  readers:
+    - command: napari-ssm.read
+      accepts_directories: true
+      filename_patterns:
+        ["*.nii", "*.nii.gz", "*.hdr", "*.mgz", "*.mgh", "*.nrrd", "*.nhdr", "*.mha", "*.mhd",
+         "*.ply", "*.obj", "*.stl", "*.ssm", "*.ssmfit"]
+  writers:
+    - command: napari-ssm.write_labels
+      display_name: Labels in scanner space
+      layer_types: [labels]
+      filename_extensions: [.nii.gz, .nii, .mgz, .nrrd, .mha]
+    - command: napari-ssm.write_image
+      display_name: Image in scanner space
+      layer_types: [image]
+      filename_extensions: [.nii.gz, .nii, .mgz, .nrrd, .mha]
+    - command: napari-ssm.write_surface
+      display_name: Mesh in scanner space
+      layer_types: [surface]
+      filename_extensions: [.ply, .obj, .stl]
+    - command: napari-ssm.write_points
+      display_name: Slicer markups in scanner space
+      layer_types: [points]
+      filename_extensions: [.mrk.json, .json]
+  sample_data:
+    - command: napari-ssm.sample
+      key: colin27
+      display_name: Colin27 whole-head T1

@@ -1,0 +1,37 @@
+"""Starting napari with the plugin's panel open."""
+
+from pathlib import Path
+
+import napari
+
+from ..archives.models import bundled_models
+from ..errors import SsmError
+from ..io.files import has_suffix
+from ..io.results import Results
+from .readers import panel
+
+
+def open_in(
+    viewer: napari.Viewer, target: str | None, orientation: str | None = None, fit: bool = False
+) -> None:
+    """Open a scan, a fit, a model or an output folder, in the widget that suits it."""
+    path = Path(target) if target else None
+    if path and (path / "cases.tsv").exists():
+        path = Results(path).first_to_look_at()
+    if path and (target in bundled_models() or has_suffix(path, ".ssm")):
+        panel(viewer, "Shape model").open(target if target in bundled_models() else path)
+        return
+    widget = panel(viewer, "Fit")
+    widget.axes.value = orientation or ""
+    widget.open(path, widget.fit if fit else None)
+
+
+def launch(target: str | None, orientation: str | None = None, fit: bool = False) -> None:
+    if target and target not in bundled_models() and not Path(target).exists():
+        raise SsmError(f"{target}: no such file or folder.")
+    try:
+        import qtpy  # noqa: F401
+    except ImportError as error:
+        raise SsmError("A window needs Qt: pip install PyQt6, or PySide6.") from error
+    open_in(napari.Viewer(title="napari-ssm"), target, orientation, fit)
+    napari.run()

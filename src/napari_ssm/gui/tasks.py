@@ -1,0 +1,115 @@
+"""Slow work off the GUI thread, with a progress bar, Cancel, and errors in words."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from magicgui.widgets import Container, ProgressBar
+from napari.utils.notifications import show_warning
+from qtpy.QtCore import QCoreApplication, QObject, Qt, Signal
+
+from ..errors import Cancelled, SsmError
+from ..progress import Progress
+from .controls import Text, button, row
+
+T = TypeVar("T")
+
+
+class _Courier(QObject):
+    """Runs calls on the GUI thread. Never parented, so that it outlives a closed widget."""
+
+    posted = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    def _deliver(self, call: Callable[[], None]) -> None:
+        call()
+
+
+class Tasks(Container):
+    """One job at a time for a widget, and that widget's line of status."""
+
+    def __init__(self, on_busy: Callable[[], None], hint: str) -> None:
+        self.bar, self.message = ProgressBar(), Text(hint)
+        self.cancel_button = button(
+            "Cancel", "Stop the work; nothing that you had is lost.", self.cancel
+        )
+        self._running = row(self.bar, self.cancel_button)
+        super().__init__(widgets=[self._running, self.message], labels=False)
+        self.margins = (0, 0, 0, 0)
+        self._running.hide()
+        self.busy = False
+        self._on_busy, self._courier = on_busy, _Courier()
+        self._pool, self._stop = ThreadPoolExecutor(1), threading.Event()
+        self.native.destroyed.connect(self._stop.set)
+        QCoreApplication.instance().aboutToQuit.connect(self._stop.set)
+
+    def cancel(self) -> None:
+        self._stop.set()
+
+    def say(self, text: str) -> None:
+        self.message.value = text
+
+    def fail(self, error: Exception) -> None:
+        self.say(str(error))
+        show_warning(str(error))
+
+    def guarded(self, action: Callable[[], object]) -> None:
+        """Run something quick, and show bad input as a message."""
+        try:
+            action()
+        except SsmError as error:
+            self.fail(error)
+
+    def post(self, call: Callable[[], object]) -> None:
+        """From the worker: run a call on the GUI thread, unless the job has been cancelled."""
+        self._courier.posted.emit(lambda: self._stop.is_set() or call())
+
+    def run(
+        self,
+        work: Callable[[Progress], T],
+        done: Callable[[T], object],
+        tidy: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Start a job. `done` gets its result; `tidy` is called first, however it ended."""
+        if self.busy:
+            self.say("Still working; wait for that, or cancel it.")
+            return
+        self._stop.clear()
+        self._set_busy(True)
+        self._show("Working", 0, 0)
+        future = self._pool.submit(work, self._progress)
+        future.add_done_callback(
+            lambda _: self._courier.posted.emit(lambda: self._finish(future, done, tidy))
+        )
+
+    def _progress(self, task: str, done: int, total: int) -> None:
+        if self._stop.is_set():
+            raise Cancelled
+        self.post(lambda: self._show(task, done, total))
+
+    def _show(self, task: str, done: int, total: int) -> None:
+        self.bar.native.setRange(0, total if total > 1 else 0)
+        self.bar.native.setValue(done)
+        self.say(f"{task}…")
+
+    def _set_busy(self, busy: bool) -> None:
+        self.busy = self._running.visible = busy
+        self._on_busy()
+
+    def _finish(
+        self, future: Any, done: Callable[[Any], object], tidy: Callable[[], object]
+    ) -> None:
+        tidy()
+        try:
+            self._set_busy(False)
+        except RuntimeError:  # Qt has deleted the widget, so there is nobody to tell
+            return
+        self.say("Cancelled." if self._stop.is_set() else "")
+        if not self._stop.is_set():
+            self.guarded(lambda: done(future.result()))

@@ -1,0 +1,95 @@
+"""The three planes and 3D, always upright, with left and right marked."""
+
+from __future__ import annotations
+
+from weakref import WeakValueDictionary
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+
+from ..geometry.transforms import Array
+from .space import kept, reference
+
+ORDERS = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
+ENDS = (("S", "I"), ("A", "P"), ("R", "L"))
+"""The anatomy at the low and the high end of each axis of napari's world."""
+
+_prepared: WeakValueDictionary[int, ViewerModel] = WeakValueDictionary()
+
+
+def show(viewer: ViewerModel, view: str) -> None:
+    """Switch to a plane, or to '3D' from the front."""
+    if viewer.dims.ndim != 3:
+        return
+    if view != "3D":
+        viewer.dims.ndisplay = 2
+    viewer.dims.order = ORDERS.get(view, (0, 1, 2))
+    if view == "3D":
+        viewer.dims.ndisplay = 3
+        viewer.scene.camera.set_view_direction((0.35, 1, 0), (-1, 0, 0))
+
+
+def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0) -> None:
+    """Add a layer that lies on no scan, hide the rest, and look at it in 3D along an axis."""
+    for other in viewer.layers:
+        other.visible = False
+    viewer.add_layer(layer)
+    show(viewer, "3D")
+    camera, (low, high) = viewer.scene.camera, layer.extent.world
+    camera.set_view_direction(np.eye(3)[along], -np.eye(3)[down])
+    spans = (high - low)[[down, 3 - along - down]]
+    camera.center, camera.zoom = (
+        (low + high) / 2,
+        0.8 * float(np.min(np.divide(viewer.canvas.size, spans))),
+    )
+
+
+def look_at(viewer: ViewerModel, world: Array) -> None:
+    viewer.dims.point = tuple(world)
+    centre = [world[axis] for axis in viewer.dims.displayed]
+    viewer.scene.camera.center = (*viewer.scene.camera.center[: 3 - len(centre)], *centre)
+
+
+def prepare(viewer: ViewerModel) -> None:
+    """Once for each viewer: mark the sides, keep 3D unmirrored, and guard layer removal."""
+    if id(viewer) in _prepared:
+        return
+    _prepared[id(viewer)] = viewer
+
+    def on_view(_: object = None) -> None:
+        if reference(viewer.layers) is None or viewer.dims.ndim != 3:
+            return
+        if viewer.dims.ndisplay == 3 and viewer.dims.order != (0, 1, 2):
+            viewer.dims.order = (0, 1, 2)  # from any other order, 3D is drawn mirrored
+        if viewer.dims.ndisplay == 3:
+            for layer in viewer.layers:
+                if isinstance(layer, Image) and kept(layer, "volume") is not None:
+                    layer.plane.position = layer.world_to_data(viewer.dims.point)
+        mark_sides()
+
+    def mark_sides(_: object = None) -> None:
+        if reference(viewer.layers) is None or viewer.dims.ndim != 3:
+            return
+        camera, text = viewer.scene.camera, viewer.canvas.overlays.text
+        right = np.eye(3)[viewer.dims.displayed[-1]] * (
+            1 if camera.orientation[2] == "right" else -1
+        )
+        if viewer.dims.ndisplay == 3:
+            right = np.cross(camera.view_direction, camera.up_direction)
+        axis = int(np.abs(right).argmax())
+        low, high = ENDS[axis][:: 1 if right[axis] > 0 else -1]
+        text.update({"text": f"{low} <-      -> {high}", "position": "top_center", "visible": True})
+
+    for event in (
+        viewer.dims.events.order,
+        viewer.dims.events.ndisplay,
+        viewer.layers.events.inserted,
+    ):
+        event.connect(on_view)
+    for event in (viewer.scene.camera.events.angles, viewer.scene.camera.events.orientation):
+        event.connect(mark_sides)
+    if hasattr(viewer, "window"):  # without a current context, napari can crash at a later draw
+        canvas = viewer.window._qt_viewer.canvas.native
+        viewer.layers.events.removing.connect(lambda _: canvas.makeCurrent())
+    on_view()
