@@ -26,14 +26,7 @@ class FieldEvidence:
     """Each vertex looks along its normal for the nearest crossing from inside to outside."""
 
     field: Volume
-    stages = (
-        Stage(2, 10),
-        Stage(2, 5),
-        Stage(1, 5, 30),
-        Stage(1, 4, 4),
-        Stage(1, 3, 0.7),
-        Stage(2, 2, 0.15),
-    )
+    stages = (Stage(2, 10), Stage(1, 5), Stage(1, 5, 20), Stage(1, 4, 2), Stage(2, 2, 0.4))
 
     @property
     def voxel_mm(self) -> float:

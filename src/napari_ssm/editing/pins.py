@@ -23,6 +23,11 @@ MET_MM = 0.3
 """A pin is met when the surface passes this close."""
 
 K = dict(
+    glob=0.0,
+    gl=12,
+    sf=30,
+    cap=1.15,
+    keep=4,
     gross=2.0,
     l0=3.0,
     l1=0.7,
@@ -196,9 +201,15 @@ def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
         border = np.outer(ground.shared, at_feet(ground.shared)) * _facing(normals @ feet.normals.T)
         kernel += K["sh"] * border * np.exp(-((apart * length / K["shl"] / voxel) ** 2) / 2)
     response = kernel[..., None] * unit((1 - K["iso"]) * normals[:, None] + K["iso"] * directions)
+    if wide and K["glob"]:
+        response += (
+            K["glob"]
+            * np.exp(-((apart * length / K["gl"] / voxel) ** 2) / 2)[..., None]
+            * directions
+        )
     gram = np.einsum("mpd,md->mp", at_feet(response), directions)
     amounts = np.linalg.solve(gram + 0.01 * np.eye(len(pins)), feet.signed_mm)
     shift = np.einsum("npd,p->nd", response, amounts)
     # No vertex moves much further than the pins ask, however they are crowded.
-    most = 1.15 * np.abs(feet.signed_mm).max() + 1e-9
+    most = K["cap"] * np.abs(feet.signed_mm).max() + 1e-9
     return mesh.at(mesh.vertices + shift * (most / np.maximum(lengths(shift), most))[:, None])

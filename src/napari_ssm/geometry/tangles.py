@@ -59,12 +59,14 @@ def _tangled(v: Array, faces: Array, normals: Array, low: Array, high: Array) ->
 
 
 def tangled_faces(mesh: Mesh) -> Array:
-    """Which faces cut another face, fold back on a neighbour or face against their corners."""
+    """Which faces cut another face, fold back on a neighbour or face inward."""
     axes = np.argsort(mesh.bounds[0] - mesh.bounds[1])
     corners = mesh.vertices.T[axes][:, mesh.faces.T]
     low, high = corners.min(axis=1), corners.max(axis=1)
     order = np.argsort(low[0])
     low, high = (np.take(box, order, axis=1) for box in (low, high))
+    if mesh.volume <= 0:
+        return np.ones(len(mesh.faces), bool)
     bad = np.einsum("fd,cfd->cf", mesh.face_normals, mesh.normals[mesh.faces.T]).sum(axis=0) < 0.3
     bad[order] |= _tangled(mesh.vertices, mesh.faces[order], mesh.face_normals[order], low, high)
     return bad

@@ -20,7 +20,13 @@ from magicgui.widgets import (
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractItemView, QComboBox, QFileDialog, QHeaderView, QSizePolicy
+from qtpy.QtWidgets import (
+    QAbstractItemView,
+    QFileDialog,
+    QHeaderView,
+    QSizePolicy,
+    QStyledItemDelegate,
+)
 from superqt import QCollapsible
 
 from ..options import Options
@@ -76,40 +82,6 @@ class Section(Container):
         self.native.layout().addWidget(self.fold)
 
 
-class Panel(Container):
-    """A dock widget that scrolls, and refreshes its lists of layers when those change."""
-
-    def __init__(
-        self, viewer: ViewerModel, widgets: Sequence[Widget], lists: Sequence[Any]
-    ) -> None:
-        super().__init__(widgets=widgets, labels=False, scrollable=True)
-        self._lists = lists
-        self.margins = (4, 4, 4, 4)
-        self._widget._layout.setSpacing(4)
-        self._widget._layout.addStretch()
-        self.native.setMinimumWidth(330)
-        for combo in self.native.findChildren(QComboBox):
-            combo.setSizeAdjustPolicy(
-                QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-            )
-        events = viewer.layers.events
-        for event in (events.inserted, events.removed, events.reordered, events.renamed):
-            event.connect(self.reset_choices)
-
-    @property
-    def native(self) -> Any:
-        """The scroll area, so that napari docks that."""
-        return self.root_native_widget
-
-    def reset_choices(self, *_: Any) -> None:
-        for control in self._lists:
-            control.reset_choices()
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Bring the buttons up to date."""
-
-
 def layer_list(
     viewer: ViewerModel,
     wanted: Callable[[Layer], bool],
@@ -139,6 +111,7 @@ def table(tooltip: str, height: int) -> Table:
     made.read_only, made.min_height, made.max_height = True, height, height
     made.native.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     made.native.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+    made.native.setItemDelegate(QStyledItemDelegate(made.native))  # magicgui's pads numbers
     made.native.verticalHeader().hide()
     made.native.verticalHeader().setMinimumSectionSize(18)
     made.native.verticalHeader().setDefaultSectionSize(19)
@@ -149,7 +122,7 @@ def fill(made: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]) 
     """Replace a table's cells, and keep its selection."""
     selected, header = made.native.currentRow(), made.native.horizontalHeader()
     header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-    made.value = {"data": [[str(cell) for cell in cells] for cells in rows], "columns": columns}
+    made.value = [[str(cell) for cell in cells] for cells in rows], range(len(rows)), columns
     made.native.resizeColumnsToContents()
     header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     if 0 <= selected < len(rows):

@@ -25,7 +25,6 @@ from ..progress import Progress
 from . import space, views
 from .controls import (
     OptionsForm,
-    Panel,
     Section,
     ask_folder,
     button,
@@ -38,6 +37,7 @@ from .controls import (
     table,
 )
 from .inputs import folder_in, is_shape, names_in, shapes_in
+from .panel import Panel
 from .tasks import Tasks
 from .workspace import unwrapped, workspace_of
 
@@ -45,8 +45,8 @@ _MOST_SHOWN = 36
 
 
 class CorrespondenceWidget(Panel):
-    def __init__(self, viewer: napari.Viewer) -> None:
-        self._viewer = viewer = unwrapped(viewer)
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
         self._layer: Surface | None = None
         self.layers = layer_list(
@@ -69,7 +69,7 @@ class CorrespondenceWidget(Panel):
             "Optional: one Points layer for each shape, in the same order.",
             "many",
         )
-        self.options = OptionsForm(CorrespondOptions)
+        self.form = OptionsForm(CorrespondOptions)
         self.run_button = button(
             "Correspond", "Align the shapes, and deform one template onto each.", self.run
         )
@@ -91,9 +91,9 @@ class CorrespondenceWidget(Panel):
             self.tasks,
             self.overlay,
             self.table,
-            Section("Advanced", self.landmarks, *self.options.controls.values()),
+            Section("Advanced", self.landmarks, *self.form.controls.values()),
         ]
-        super().__init__(viewer, parts, [self.layers, self.landmarks])
+        super().__init__(viewer, self.tasks, parts, [self.layers, self.landmarks])
         self.layers.changed.connect(self.refresh)
         self.cohort.changed.connect(self.refresh)
         self.overlay.changed.connect(self._show)
@@ -121,7 +121,7 @@ class CorrespondenceWidget(Panel):
             list(self._viewer.layers),
         )
         options, folder, names = (
-            self.options.value,
+            self.form.value,
             folder_in(self.cohort),
             names_in(self.structures),
         )

@@ -31,7 +31,7 @@ class EditPanel(Container):
         self._viewer, self._tasks = viewer, tasks
         self.session: Session | None = None
         self.table = table(
-            "Click a row to go to that structure. Dice is predicted, not measured.", 140
+            "Click a row to go to that structure. Dice is predicted, not measured.", 175
         )
         self.note = Text()
         self.pin_button = button(
@@ -133,8 +133,6 @@ class EditPanel(Container):
             slider.changed.connect(
                 lambda sd, mode=mode: self._on_selected(lambda e, n: e.set_score(n, mode, sd))
             )
-        viewer.dims.events.point.connect(self._follow_slice)
-        viewer.dims.events.order.connect(self._repaint)
 
     @property
     def selected(self) -> str | None:
@@ -145,12 +143,12 @@ class EditPanel(Container):
     def attach(self, session: Session | None) -> None:
         if self.session is not None:
             self.session.changed.disconnect(self._refresh)
-            self.session.cursor_moved.disconnect(self._repaint)
+            self.session.cursor_moved.disconnect(self.repaint_views)
         self.session = self.side_views[0].session = self.side_views[1].session = session
         self.visible = session is not None
         if session is not None:
             session.changed.connect(self._refresh)
-            session.cursor_moved.connect(self._repaint)
+            session.cursor_moved.connect(self.repaint_views)
             self._recolour()
             self._refresh()
 
@@ -206,13 +204,13 @@ class EditPanel(Container):
     def _recolour(self) -> None:
         if self.session:
             self.session.layers.colour_by_sigma(self.sigma.value)
-            self._repaint()
+            self.repaint_views()
 
-    def _repaint(self, _: object = None) -> None:
+    def repaint_views(self, _: object = None) -> None:
         for view in self.side_views:
             view.update()
 
-    def _follow_slice(self, _: object) -> None:
+    def follow_slice(self, _: object) -> None:
         if self.session and self._viewer.dims.ndim == 3:
             grid, (axis, index) = self.session.layers.grid, self.session.layers.plane
             voxel = apply(grid.inverse, self.session.cursor)
@@ -242,7 +240,7 @@ class EditPanel(Container):
         enable(self.redo_button, "" if editor.can_redo else "There is no edit to redo.")
         self.save_button.text = "Save edits…" if self.session.unsaved else "Save…"
         self._show_selected()
-        self._repaint()
+        self.repaint_views()
 
     def _show_selected(self, *_: object) -> None:
         if (session := self.session) is None:

@@ -47,7 +47,7 @@ class FitLayers:
         )
         self.labels.brush_size, self.labels.selected_label = 3, structures[0].number
         self.surfaces, self.contours = (
-            Surface(self.drawing.whole, name=f"{name} {part}", **self.placement.settings(), **look)
+            Surface(self.drawing.whole, name=f"{name} {part}", contrast_limits=(0, 1), **self.placement.settings(), **look)
             for part, look in (
                 ("surfaces", {"shading": "smooth", "blending": "opaque"}),
                 ("contours", {"shading": "none", "blending": "translucent_no_depth"}),
@@ -119,7 +119,7 @@ class FitLayers:
     @property
     def sigma_limits(self) -> tuple[float, float]:
         voxel = float(self.grid.spacing.min())
-        return 0.3 * voxel, 1.2 * voxel
+        return 0.2 * voxel, 1.0 * voxel
 
     def show_fit(self, fit: Fit, met: Sequence[bool]) -> None:
         self._sigma = fit.sigma_mm
@@ -170,9 +170,9 @@ class FitLayers:
     def _draw(self, _: object = None) -> None:
         if self.surfaces.data[0] is not self.drawing.whole[0]:  # also hidden, so that Save has it
             self.surfaces.data = self.drawing.whole
-        if self.contours.visible and self.viewer.dims.ndim >= 3 and self.plane[0] >= 0:
-            if self._drawn != (self.drawing, self.plane):
-                self._drawn = self.drawing, self.plane
-                self.contours.data = self.drawing.contours(
-                    *self.plane, 0.35 * self.grid.spacing.min()
-                )
+        if not self.contours.visible or self.viewer.dims.ndim < 3:
+            return
+        wanted = self.drawing, self.plane
+        if wanted != self._drawn and wanted[1][0] >= 0:
+            self._drawn = wanted
+            self.contours.data = self.drawing.contours(*wanted[1], 0.4 * self.grid.spacing.min())

@@ -2,36 +2,29 @@
 
 from __future__ import annotations
 
-import threading
-import time
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Callable
+from functools import partial
+from html import escape
 from pathlib import Path
 from typing import Any
 
 import napari
-import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from napari.layers import Image, Labels, Layer, Points
 
 from ..archives.fits import load_fit
 from ..archives.models import bundled_models, load_model, model_about
 from ..editing.editor import Editor
-from ..editing.workbench import placed_on
 from ..errors import SsmError
-from ..fit import Fit, Scan
 from ..fitting import fit_and_sight, fit_labels
-from ..geometry.mesh import Mesh
-from ..geometry.transforms import apply
+from ..geometry.transforms import Array, apply
 from ..geometry.volume import Volume
-from ..io.files import case_name, has_suffix
-from ..io.images import read_volume
+from ..io.files import has_suffix
 from ..model import Model
 from ..progress import Progress
 from . import space, views
 from .closing import guard_close
 from .controls import (
-    Panel,
     Question,
     Section,
     Text,
@@ -44,19 +37,19 @@ from .controls import (
     row,
 )
 from .edit_panel import EditPanel
-from .fit_layers import FitLayers
+from .fit_sessions import FitSessions, own_layer
+from .inputs import is_shape
+from .panel import Panel
 from .readers import layer_data, read_file
 from .session import Session
 from .tasks import Tasks
+from .watching import Watcher
 from .workspace import unwrapped, workspace_of
-
-_WATCH_PAUSE_S = 0.15
-_bundled = cache(load_model)
 
 
 class FitWidget(Panel):
-    def __init__(self, viewer: napari.Viewer) -> None:
-        self._viewer = viewer = unwrapped(viewer)
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
         self.scan = layer_list(
             viewer, lambda layer: isinstance(layer, Image), "Scan", "The image to fit."
@@ -69,20 +62,18 @@ class FitWidget(Panel):
         self.fit_button.native.setStyleSheet("font-weight: bold; padding: 6px;")
         self.tasks, self.question = Tasks(self.refresh, "Open a scan, then press Fit."), Question()
         self.edit = EditPanel(viewer, self.tasks)
-
-        def users(kind: type[Layer]) -> Callable[[Layer], bool]:
-            return lambda layer: isinstance(layer, kind) and not space.kept(layer, "helper")
+        self._sessions = FitSessions(viewer, self.tasks, self.question)
 
         self.start = layer_list(
             viewer,
-            users(Points),
+            lambda layer: is_shape(layer, Points),
             "Start at",
             "Its last point marks the middle of the structures.",
             "optional",
         )
-        self.labels = layer_list(
+        self.source = layer_list(
             viewer,
-            users(Labels),
+            lambda layer: is_shape(layer, Labels),
             "From labels",
             "Put the surfaces on these labels instead of searching the scan.",
             "optional",
@@ -96,7 +87,7 @@ class FitWidget(Panel):
         advanced = Section(
             "Advanced",
             self.start,
-            self.labels,
+            self.source,
             self.axes,
             self.watch,
             button(
@@ -126,15 +117,19 @@ class FitWidget(Panel):
             self.edit,
             advanced,
         ]
-        super().__init__(viewer, parts, [self.scan, self.model, self.start, self.labels])
+        super().__init__(
+            viewer, self.tasks, parts, [self.scan, self.model, self.start, self.source]
+        )
 
-        self.scan.changed.connect(self._on_scan)
-        self.model.changed.connect(self.refresh)
-        self.labels.changed.connect(self.refresh)
-        self._workspace.changed.connect(self.reset_choices)
-        viewer.layers.events.inserted.connect(self._on_inserted)
-        viewer.layers.events.removed.connect(self._on_removed)
-        viewer.mouse_drag_callbacks.append(self._on_click)
+        self._sessions.activated.connect(self._on_activated)
+        self.scan.changed.connect(self._sessions.switch_to)
+        for control in (self.scan, self.model, self.source):
+            control.changed.connect(self.refresh)
+        self.listen(self._workspace.changed, self.reset_choices)
+        self.listen(viewer.layers.events.inserted, self._on_inserted)
+        self.listen(viewer.layers.events.removed, self._sessions.end_with)
+        self.listen(viewer.dims.events.point, self.edit.follow_slice)
+        self.listen(viewer.dims.events.order, self.edit.repaint_views)
         for key, action in (
             ("Control-Z", self.edit.undo_button),
             ("Control-Shift-Z", self.edit.redo_button),
@@ -142,7 +137,7 @@ class FitWidget(Panel):
         ):
             viewer.bind_key(key, lambda _, action=action: action.native.click(), overwrite=True)
         guard_close(viewer, self._workspace)
-        self.edit.attach(self._workspace.sessions[-1] if self._workspace.sessions else None)
+        self.edit.attach(self._sessions.active)
         self.refresh()
 
     @property
@@ -150,12 +145,13 @@ class FitWidget(Panel):
         return self.edit.session
 
     def refresh(self) -> None:
-        lacks = "" if self.scan.value or self.labels.value else "Open a scan first."
+        lacks = "" if self.scan.value or self.source.value else "Open a scan first."
         enable(self.fit_button, "Still working." if self.tasks.busy else lacks)
         own = self._workspace.models.get(self.model.value)
         about = own.about if own else model_about(self.model.value)
         self.about.value = " ".join(f"{text}." for text in (about.protocol, about.licence) if text)
-        self.about.tooltip = about.credit
+        self.about.tooltip = f"<p>{escape(about.credit)}</p>"
+        self.about.visible = bool(self.about.value)
 
     def show_view(self, view: str) -> None:
         views.show(self._viewer, view)
@@ -167,7 +163,7 @@ class FitWidget(Panel):
         if path is None:
             return
         if has_suffix(path, ".ssmfit"):
-            self.tasks.run(lambda _: load_fit(path), partial(self._resume, path))
+            self.tasks.run(lambda _: load_fit(path), partial(self._sessions.resume, path))
         elif has_suffix(path, ".ssm"):
             self.tasks.run(lambda _: load_model(path), self._offer)
         else:
@@ -186,232 +182,57 @@ class FitWidget(Panel):
 
     def _fit(self) -> None:
         layers, axes, entry = list(self._viewer.layers), self.axes.value.strip(), self.model.value
-        scan, source, start = self.scan.value, self.labels.value, None
-        if self.start.value is not None:
-            if not len(self.start.value.data):
-                raise SsmError(f"{self.start.value.name}: has no point to start at; add one.")
-            start = self._start_point(scan, self.start.value)
-        watched: list[FitLayers] = []
+        scan, source, points = self.scan.value, self.source.value, self.start.value
+        start = None if points is None else self._start_point(scan, points)
+        watcher = Watcher(self._viewer, self.tasks, scan)
+        watching = self.watch.value
 
         def work(progress: Progress) -> tuple[Volume | None, Editor]:
-            model = self._load(entry)
-            volume = scan and space.volume_of(scan, layers, axes)
+            model, volume = (
+                self._workspace.model(entry),
+                scan and space.volume_of(scan, layers, axes),
+            )
             if source is not None:
                 listed = space.kept(source, "structures")
+                values = listed and {structure.name: structure.number for structure in listed}
                 fit = fit_labels(
-                    model,
-                    space.labels_of(source, layers, axes),
-                    volume,
-                    listed and {s.name: s.number for s in listed},
-                    progress,
+                    model, space.labels_of(source, layers, axes), volume, values, progress
                 )
                 return volume, Editor(model, volume, fit)
-            watch = partial(self._watched, watched, scan, volume, model) if watching else None
-            return volume, Editor(
-                model, volume, *fit_and_sight(model, volume, start, progress, watch)
-            )
+            watch = partial(watcher.step, model, volume) if watching else None
+            fit, sight = fit_and_sight(model, volume, start, progress, watch)
+            fit.table()  # fills the fit's caches here, off the GUI thread
+            return volume, Editor(model, volume, fit, sight)
 
         def done(result: tuple[Volume | None, Editor]) -> None:
             volume, editor = result
             if source is not None:
                 source.visible = False
-            own = scan and self._own_layer(scan, volume)
-            self._begin(own, editor, (scan or source).name)
+            shown = volume and own_layer(self._viewer, scan, volume)
+            self._sessions.begin(shown, editor, (scan or source).name)
 
-        watching = self.watch.value
-        self.tasks.run(work, done, lambda: [shown.remove_from_viewer() for shown in watched])
+        self.tasks.run(work, done, watcher.finish)
 
-    def _start_point(self, scan: Image, points: Points) -> Any:
-        layers = list(self._viewer.layers)
-        if space.kept(scan, "volume") is None:
-            raise SsmError(f"{scan.name}: to place a start, open the scan with the Open button.")
-        return apply(space.to_scanner(points, layers), points.data[-1])
-
-    def _watched(
-        self,
-        shown: list[FitLayers],
-        scan: Image,
-        volume: Volume,
-        model: Model,
-        meshes: Mapping[str, Mesh],
-    ) -> None:
-        """On the worker: show one iteration, and wait for it to be seen."""
-        drawn = threading.Event()
-
-        def show() -> None:
-            if not shown:
-                shown.append(FitLayers(self._viewer, "search", volume.grid, model.structures))
-                shown[0].add_to_viewer(self._own_layer(scan, volume))
-                middle = np.mean([mesh.vertices.mean(axis=0) for mesh in meshes.values()], axis=0)
-                views.look_at(self._viewer, apply(np.linalg.inv(shown[0].placement.tilt), middle))
-            shown[0].show_meshes(meshes)
-            drawn.set()
-
-        self.tasks.post(show)
-        drawn.wait(2)
-        time.sleep(_WATCH_PAUSE_S)
-
-    def _own_layer(self, scan: Image, volume: Volume | None) -> Image:
-        """The scan as the plugin shows it. Another plugin's layer gets an upright twin."""
-        assert volume is not None
-        if space.kept(scan, "volume") is not None:
-            scan.metadata[space.KEY]["volume"] = volume
-            return scan
-        twin = scan.metadata.setdefault(space.KEY, {}).get("twin")
-        if twin not in self._viewer.layers:
-            twin = self._viewer.add_layer(
-                Layer.create(*space.volume_layer(volume, f"{scan.name} upright", []))
-            )
-            scan.metadata[space.KEY]["twin"], scan.visible = twin, False
-        return twin
-
-    def _begin(
-        self, scan: Image | None, editor: Editor, name: str, path: Path | None = None
-    ) -> None:
-        """Show a new fit. It takes over the edits, and the place, of an earlier one like it."""
-        if scan is not None and scan not in self._viewer.layers:
-            raise SsmError(f"{name} was closed during the fit.")
-        sessions, new = self._workspace.sessions, editor.fit
-        alike = (s for s in sessions if s.scan is scan and scan is not None and path is None)
-        earlier = next(
-            (s for s in alike if (s.fit.model, s.fit.origin) == (new.model, new.origin)), None
-        )
-        if earlier is not None:
-            if earlier.fit.edits:
-                editor.carry_over(earlier.fit)
-            session, earlier.editor = earlier, editor
-            session.edit(lambda _: None)
-        else:
-            layers = FitLayers(self._viewer, name, new.grid, new.structures)
-            session = Session(self._viewer, scan, layers, editor, path)
-            sessions.append(session)
-        self._activate(session)
-        flagged = sum(
-            quality.status in ("review", "failed") for quality in session.fit.quality.values()
-        )
-        self.tasks.say(f"{flagged} of {len(new.meshes)} structures need a look." if flagged else "")
-        self._offer_recovery(session)
-
-    def _activate(self, session: Session) -> None:
-        for other in self._workspace.sessions:
-            other.layers.set_shown(other is session)
-        self.edit.attach(session)
-        session.layers.add_to_viewer(session.scan)
-        if session.scan is not None:
-            self.scan.value = session.scan
-        self._viewer.layers.selection.active = session.layers.pins
-        session.move_cursor(session.cursor, look=True)
-
-    def _offer_recovery(self, session: Session) -> None:
-        for path in session.left_behind(self._workspace.sessions)[-1:]:
-
-            def restore(path: Path = path) -> None:
-                session.edit(lambda editor: editor.carry_over(load_fit(path)))
-                if session.unsaved and session.written is not None:
-                    session.written.add_done_callback(
-                        lambda f: f.cancelled() or f.exception() or path.unlink()
-                    )
-
-            def discard(path: Path = path) -> None:
-                path.unlink()
-                self._offer_recovery(session)
-
-            when = time.strftime("%d %b %H:%M", time.localtime(path.stat().st_mtime))
-            self.question.ask(
-                f"This scan has unsaved edits from {when}.",
-                {"Restore": restore, "Discard": discard},
-            )
-
-    def _resume(
-        self, path: Path, fit: Fit, scan: Path | None = None, model: Path | None = None
-    ) -> None:
-        """Reopen a saved fit with its scan and model, asking for whichever has moved."""
-        volumes = [(layer, space.kept(layer, "volume")) for layer in self.scan.choices]
-        shown = next(
-            ((x, v) for x, v in volumes if v is not None and Scan.of(v).digest == fit.scan.digest),
-            None,
-        )
-        places = (
-            scan,
-            fit.scan.path and Path(fit.scan.path),
-            fit.scan.path and path.parent / Path(fit.scan.path).name,
-        )
-        scan = next((place for place in places if place and place.exists()), None)
-        entry = str(model or fit.model.source or f"{fit.model.name} (not saved)")
-
-        def locate(what: str, cause: str) -> None:
-            def again() -> None:
-                found = ask_file(f"The {what} of {path.name}")
-                self._resume(path, fit, *((found, model) if what == "scan" else (scan, found)))
-
-            self.question.ask(cause, {f"Locate the {what}…": again, "Cancel": lambda: None})
-
-        def work(_: Progress) -> tuple[str, Any]:
-            what = "model"
-            try:
-                loaded, what = self._load(entry), "scan"
-                volume = shown[1] if shown else None
-                if volume is None and fit.scan.digest:
-                    if scan is None:
-                        raise SsmError(
-                            f"The scan of {path.name} is no longer at {fit.scan.path or 'hand'}."
-                        )
-                    volume = read_volume(scan, fit.scan.orientation or None)
-                return "", (volume and placed_on(volume, fit), Editor(loaded, volume, fit))
-            except SsmError as error:
-                return what, str(error)
-
-        def done(result: tuple[str, Any]) -> None:
-            if result[0]:
-                locate(*result)
-                return
-            volume, editor = result[1]
-            for stand_in in [x for x in self._viewer.layers if space.kept(x, "stands_for") == path]:
-                self._viewer.layers.remove(stand_in)
-            layer = shown and self._own_layer(shown[0], volume)
-            if layer is None and volume is not None:
-                layer = self._viewer.add_layer(
-                    Layer.create(*space.volume_layer(volume, case_name(path), []))
-                )
-            self._begin(layer, editor, case_name(path), path)
-
-        self.tasks.run(work, done)
+    def _start_point(self, scan: Image | None, points: Points) -> Array:
+        if not len(points.data):
+            raise SsmError(f"{points.name}: has no point to start at; add one.")
+        if scan is None or space.kept(scan, "volume") is None:
+            raise SsmError("To place a start, open the scan with the Open button.")
+        return apply(space.to_scanner(points, self._viewer.layers), points.data[-1])
 
     def _model_choices(self, _: object) -> list[tuple[str, str]]:
         own = [entry for entry in self._workspace.models if entry not in bundled_models()]
         return [(Path(entry).name, entry) for entry in (*bundled_models(), *own)]
 
-    def _load(self, entry: str) -> Model:
-        return self._workspace.models.get(entry) or (
-            _bundled if entry in bundled_models() else load_model
-        )(entry)
-
     def _offer(self, model: Model) -> None:
         self.model.value = self._workspace.add_model(model)
 
-    def _on_scan(self, scan: Image | None) -> None:
-        own = [s for s in self._workspace.sessions if s.scan is scan and scan is not None]
-        if own and self.session not in own:
-            self._activate(own[-1])
-        self.refresh()
+    def _on_activated(self, session: Session | None) -> None:
+        self.edit.attach(session)
+        if session is not None and session.scan in self.scan.choices:
+            self.scan.value = session.scan
 
     def _on_inserted(self, event: Any) -> None:
         if isinstance(event.value, Image):
             self.scan.reset_choices()
             self.scan.value = event.value
-
-    def _on_removed(self, event: Any) -> None:
-        """Closing a scan ends its fits. Their unsaved edits stay in the autosave folder."""
-        for session in [s for s in self._workspace.sessions if s.scan is event.value]:
-            self._workspace.sessions.remove(session)
-            if session is self.session:
-                self.edit.attach(None)
-            if session.unsaved:
-                self.tasks.say(
-                    f"The unsaved edits of {event.value.name} are kept; fit it again to restore them."
-                )
-
-    def _on_click(self, viewer: napari.Viewer, event: Any) -> Iterator[None]:
-        if self.session and viewer.dims.ndisplay == 2 and viewer.dims.ndim == 3:
-            self.session.move_cursor(apply(self.session.layers.placement.tilt, event.position))
-        yield

@@ -35,6 +35,7 @@ class Gestures:
         for layer in (pins, self._layers.contours):
             layer.mouse_drag_callbacks.append(self._drag_contour)
         for layer in self._layers.all:
+            layer.mouse_drag_callbacks.append(self._on_click)
             layer.bind_key("Control-Z", lambda _: session.undo(), overwrite=True)
             layer.bind_key("Control-Shift-Z", lambda _: session.redo(), overwrite=True)
 
@@ -92,6 +93,10 @@ class Gestures:
         self._session.edit(lambda editor: any(change) and editor.repin(*change))
         if change[1]:
             self._session.move_cursor(change[1][-1][1])
+
+    def _on_click(self, _: Layer, event: Any) -> None:
+        if len(event.dims_displayed) == 2:
+            self._session.move_cursor(self._under(event))
 
     def _drag_contour(self, layer: Layer, event: Any) -> Iterator[None]:
         if layer.mode != "pan_zoom" or len(event.dims_displayed) != 2 or event.button != 1:

@@ -8,7 +8,7 @@ from ..archives.models import bundled_models
 from ..errors import SsmError
 from ..io.files import has_suffix
 from ..io.results import Results
-from .readers import panel
+from .readers import open_panel
 
 
 def open_in(
@@ -19,9 +19,9 @@ def open_in(
     if path and (path / "cases.tsv").exists():
         path = Results(path).first_to_look_at()
     if path and (target in bundled_models() or has_suffix(path, ".ssm")):
-        panel(viewer, "Shape model").open(target if target in bundled_models() else path)
+        open_panel(viewer, "Shape model").open(target if target in bundled_models() else path)
         return
-    widget = panel(viewer, "Fit")
+    widget = open_panel(viewer, "Fit")
     widget.axes.value = orientation or ""
     widget.open(path, widget.fit if fit else None)
 

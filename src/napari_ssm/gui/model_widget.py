@@ -22,7 +22,6 @@ from ..progress import Progress
 from ..training import accuracy_report, shapes_only, train_model
 from .controls import (
     OptionsForm,
-    Panel,
     Section,
     ask_file,
     ask_target,
@@ -35,13 +34,14 @@ from .controls import (
 )
 from .explorer import Explorer
 from .inputs import cohort_in, folder_in, is_shape, names_in, shapes_in
+from .panel import Panel
 from .tasks import Tasks
 from .workspace import unwrapped, workspace_of
 
 
 class ShapeModelWidget(Panel):
-    def __init__(self, viewer: napari.Viewer) -> None:
-        self._viewer = viewer = unwrapped(viewer)
+    def __init__(self, napari_viewer: napari.Viewer) -> None:
+        self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
         tip = "Surface layers, or Labels layers. With none, and no cohort, the last correspondence is used."
         self.layers = layer_list(
@@ -75,7 +75,7 @@ class ShapeModelWidget(Panel):
             "Save the model as a .ssm file.",
             lambda: self.save(ask_target("Save the model", Path("model.ssm"))),
         )
-        self.options = OptionsForm(TrainOptions)
+        self.form = OptionsForm(TrainOptions)
         self.tasks = Tasks(
             self.refresh, "Open a model, or choose shapes or a cohort to make one from."
         )
@@ -86,9 +86,9 @@ class ShapeModelWidget(Panel):
             row(self.build_button, self.train_button),
             self.tasks,
             self.explorer,
-            Section("Advanced", *self.options.controls.values()),
+            Section("Advanced", *self.form.controls.values()),
         ]
-        super().__init__(viewer, parts, [self.layers])
+        super().__init__(viewer, self.tasks, parts, [self.layers])
         self.bundled.changed.connect(lambda name: self.open(name or None))
         for signal in (self.layers.changed, self.cohort.changed, self._workspace.changed):
             signal.connect(self.refresh)
@@ -138,7 +138,7 @@ class ShapeModelWidget(Panel):
             folder_in(self.cohort),
         )
         options, names, last = (
-            self.options.value,
+            self.form.value,
             names_in(self.structures),
             self._workspace.correspondence,
         )
@@ -174,7 +174,7 @@ class ShapeModelWidget(Panel):
             list(self._viewer.layers),
             folder_in(self.cohort),
         )
-        options, names = self.options.value, names_in(self.structures)
+        options, names = self.form.value, names_in(self.structures)
 
         def work(progress: Progress) -> Model:
             cohort = (

@@ -22,7 +22,7 @@ from . import space, views
 LayerData = tuple[Any, ...]
 
 
-def panel(viewer: napari.Viewer, name: str) -> Any:
+def open_panel(viewer: napari.Viewer, name: str) -> Any:
     """One of the plugin's widgets, opened if it is not yet."""
     return viewer.window.add_plugin_dock_widget("napari-ssm", name, tabify=True)[1]
 
@@ -67,7 +67,7 @@ def _read(path: Path) -> list[LayerData]:
         return [layer_data(read_file(path), path, current_layers())]
     if viewer is not None:
         name = "Fit" if has_suffix(path, ".ssmfit") else "Shape model"
-        QTimer.singleShot(0, lambda: panel(viewer, name).open(path))
+        QTimer.singleShot(0, lambda: open_panel(viewer, name).open(path))
     if has_suffix(path, ".ssm"):
         return []
     data, settings, kind = layer_data(load_fit(path).labels, path, current_layers())

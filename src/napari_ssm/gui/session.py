@@ -26,7 +26,8 @@ _writer = ThreadPoolExecutor(1)  # one thread, so that writes and removals keep 
 
 
 class Session:
-    """
+    """Every edit goes through `edit`, which shows it and autosaves it.
+
     Attributes
     ----------
     cursor : the place in scanner mm that the side views pass through.
@@ -108,6 +109,11 @@ class Session:
     def left_behind(self, live: list[Session]) -> list[Path]:
         """Autosaves of the same scan and model from a crash, or from a window that was closed."""
         return [path for path in autosaves_of(self.fit) if all(path != s.autosave for s in live)]
+
+    def once_autosaved(self, action: Callable[[], object]) -> None:
+        """Do something when the present edits are safe on disk."""
+        if self.written is not None:
+            self.written.add_done_callback(lambda f: f.cancelled() or f.exception() or action())
 
     def move_cursor(self, point_mm: Array, look: bool = False) -> None:
         self.cursor = point_mm

@@ -13,7 +13,7 @@ from ..geometry.transforms import apply
 from .session import Session
 from .views import ENDS
 
-_SPAN_VOXELS = 64
+_SPAN_VOXELS = 80
 
 
 class SideView(QWidget):
@@ -23,7 +23,7 @@ class SideView(QWidget):
         super().__init__()
         self.session: Session | None = None
         self._which = which
-        self.setFixedHeight(120)
+        self.setFixedHeight(135)
         self.setToolTip("Another plane through the last click. Click to move there.")
 
     def axes(self) -> tuple[int, int, int]:

@@ -23,6 +23,7 @@ from ..io.images import as_labels, read_volume
 from ..io.nifti import as_stated
 
 KEY = "napari-ssm"
+_BACKDROP = {"depiction": "plane", "blending": "translucent_no_depth"}  # behind surfaces in 3D
 UPRIGHT = affine(-np.eye(3)[::-1])
 """The tilt of a scan that has none."""
 
@@ -117,7 +118,7 @@ def volume_layer(
     some = data.ravel("K")[:: 1 + data.size // 200_000]
     low, high = float(some.min()), float(np.percentile(some[some > some.min()].tolist() or 1, 99.5))
     limits = (low, max(high, low + 1e-6))
-    return data, {**settings, "contrast_limits": limits, "depiction": "plane"}, "image"
+    return data, {**settings, "contrast_limits": limits, **_BACKDROP}, "image"
 
 
 def mesh_layer(

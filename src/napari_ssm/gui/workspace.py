@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
 from psygnal import Signal
 
+from ..archives.models import bundled_models, load_model
 from ..correspondence.register import Correspondence
 from ..geometry.volume import Structure
 from ..model import Model
@@ -14,6 +16,8 @@ from . import views
 
 if TYPE_CHECKING:
     from .session import Session
+
+_bundled = cache(load_model)
 
 
 class Workspace:
@@ -25,6 +29,11 @@ class Workspace:
         self.models: dict[str, Model] = {}
         self.correspondence: tuple[Correspondence, tuple[Structure, ...]] | None = None
         self.sessions: list[Session] = []
+
+    def model(self, entry: str) -> Model:
+        """One that has been added, a bundled one, or a file. Slow the first time."""
+        load = _bundled if entry in bundled_models() else load_model
+        return self.models.get(entry) or load(entry)
 
     def add_model(self, model: Model) -> str:
         """Offer a model in every widget, and return its entry."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..geometry.mesh import Mesh
 from ..geometry.tangles import untangled
-from ..geometry.transforms import Array, apply
+from ..geometry.transforms import Array, apply, dot
 from .freeform import FreeForm
 from .prior import Prior
 from .procrustes import align
@@ -69,10 +69,17 @@ class Deformable:
                     rest = solve(prior, _thinned(seen)).points
                     mesh = mesh.at(rest)
                 else:
+                    seen = replace(seen, target=seen.target + self._sag(mesh)[seen.vertex])
                     stiffness = stage.stiffness / voxel_mm**2
                     mesh = mesh.at(self.free_form.solve(rest, mesh.vertices, seen, stiffness))
                 yield mesh
         yield self.untangled(mesh)
+
+    def _sag(self, mesh: Mesh) -> Array:
+        """Flat faces sag inside a curved border, so its vertices belong this much beyond it."""
+        near = self.free_form.neighbours
+        height = near @ dot(mesh.vertices - near @ mesh.vertices, mesh.normals)
+        return height[:, None] * mesh.normals / 4
 
     def untangled(self, mesh: Mesh) -> Mesh:
         own = self.mesh.vertices

@@ -1,0 +1,172 @@
+"""The life of a viewer's fits: beginning, switching, reopening, recovering and ending them."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from psygnal import Signal
+
+from ..archives.fits import load_fit
+from ..editing.editor import Editor
+from ..editing.workbench import placed_on
+from ..errors import SsmError
+from ..fit import Fit, Scan
+from ..geometry.volume import Volume
+from ..io.files import case_name
+from ..io.images import read_volume
+from ..progress import Progress
+from . import space
+from .controls import Question, ask_file, ask_folder
+from .fit_layers import FitLayers
+from .session import Session
+from .tasks import Tasks
+from .workspace import workspace_of
+
+
+def own_layer(viewer: ViewerModel, scan: Image | None, volume: Volume, name: str = "") -> Image:
+    """The scan as the plugin shows it. Another plugin's layer gets an upright twin."""
+    if scan is not None and space.kept(scan, "volume") is not None:
+        scan.metadata[space.KEY]["volume"] = volume
+        return scan
+    twin = scan and space.kept(scan, "twin")
+    if twin is None or twin not in viewer.layers:
+        data = space.volume_layer(volume, f"{scan.name} upright" if scan else name, [])
+        twin = viewer.add_layer(Layer.create(*data))
+    if scan is not None:
+        scan.metadata[space.KEY], scan.visible = {"twin": twin}, False
+    return twin
+
+
+class FitSessions:
+    activated = Signal(object)
+
+    def __init__(self, viewer: ViewerModel, tasks: Tasks, question: Question) -> None:
+        self._viewer, self._tasks, self._question = viewer, tasks, question
+        self._workspace = workspace_of(viewer)
+        self._all = self._workspace.sessions
+
+    @property
+    def active(self) -> Session | None:
+        return self._all[-1] if self._all else None
+
+    def begin(
+        self, scan: Image | None, editor: Editor, name: str, path: Path | None = None
+    ) -> None:
+        """Show a fit. A refit takes over the edits, and the layers, of the fit before it."""
+        if scan is not None and scan not in self._viewer.layers:
+            raise SsmError(f"{name} was closed during the fit.")
+        new = editor.fit
+        alike = (s for s in self._all if s.scan is scan and s.fit.model == new.model)
+        session = next(
+            (s for s in alike if s.fit.origin == new.origin == "scan" and not path), None
+        )
+        if session is None:
+            layers = FitLayers(self._viewer, name, new.grid, new.structures)
+            session = Session(self._viewer, scan, layers, editor, path)
+        else:
+            if session.fit.edits:
+                editor.carry_over(session.fit)
+            session.editor = editor
+            session.edit(lambda _: None)
+        self._activate(session)
+        span = np.ptp(np.vstack([mesh.bounds for mesh in new.meshes.values()]), axis=0).max()
+        self._viewer.scene.camera.zoom = min(self._viewer.canvas.size) / (1.3 * span)
+        flagged = sum(q.status in ("review", "failed") for q in session.fit.quality.values())
+        self._tasks.say(
+            f"{flagged} of {len(new.meshes)} structures need a look." if flagged else ""
+        )
+        self._offer_recovery(session)
+
+    def switch_to(self, scan: Image | None) -> None:
+        """Bring a scan's fit forward, if it has one."""
+        own = [session for session in self._all if session.scan is scan and scan is not None]
+        if own and self.active not in own:
+            self._activate(own[-1])
+
+    def end_with(self, event: Any) -> None:
+        """Closing a scan ends its fits. Their unsaved edits stay in the autosave folder."""
+        for session in [s for s in self._all if event.value is (s.scan or s.layers.labels)]:
+            self._all.remove(session)
+            session.layers.set_shown(False)
+            self.activated.emit(self.active)
+            if self.active:
+                self.active.layers.set_shown(True)
+            if session.unsaved:
+                self._tasks.say(f"{event.value.name}: fit it again to restore its unsaved edits.")
+
+    def resume(
+        self, path: Path, fit: Fit, scan: Path | None = None, model: Path | None = None
+    ) -> None:
+        """Reopen a saved fit with its scan and its model, asking for whichever has moved."""
+        images = [(x, space.kept(x, "volume")) for x in self._viewer.layers if isinstance(x, Image)]
+        stated = Path(fit.scan.path or "?")
+        file = scan or next((p for p in (stated, path.parent / stated.name) if p.exists()), None)
+        wanted = "model"
+
+        def work(_: Progress) -> tuple[Image | None, Volume | None, Editor] | SsmError:
+            nonlocal wanted
+            try:
+                entry = str(model or fit.model.source or f"{fit.model.name} (not saved)")
+                loaded, wanted = self._workspace.model(entry), "scan"
+                if not fit.scan.digest:
+                    return None, None, Editor(loaded, None, fit)
+                same = ((x, v) for x, v in images if v and Scan.of(v).digest == fit.scan.digest)
+                layer, volume = next(same, (None, None))
+                if volume is None and file is None:
+                    raise SsmError(f"The scan of {path.name} is no longer at {stated}.")
+                volume = volume or read_volume(file or stated, fit.scan.orientation or None)
+                return layer, placed_on(volume, fit), Editor(loaded, volume, fit)
+            except SsmError as error:
+                return error
+
+        def again(found: Path | None) -> None:
+            self.resume(path, fit, *((found, model) if wanted == "scan" else (scan, found)))
+
+        def done(result: tuple[Image | None, Volume | None, Editor] | SsmError) -> None:
+            if isinstance(result, SsmError):
+                title = f"The {wanted} of {path.name}"
+                answers = {f"Locate the {wanted}…": lambda: again(ask_file(title))}
+                if wanted == "scan":
+                    answers["DICOM folder…"] = lambda: again(ask_folder(title))
+                self._question.ask(str(result), answers | {"Cancel": lambda: None})
+                return
+            layer, volume, editor = result
+            for stand_in in [x for x in self._viewer.layers if space.kept(x, "stands_for") == path]:
+                self._viewer.layers.remove(stand_in)
+            name = case_name(path)
+            self.begin(volume and own_layer(self._viewer, layer, volume, name), editor, name, path)
+
+        self._tasks.run(work, done)
+
+    def _activate(self, session: Session) -> None:
+        self._all[:] = [*(other for other in self._all if other is not session), session]
+        for other in self._all[:-1]:
+            other.layers.set_shown(False)
+        session.layers.add_to_viewer(session.scan)
+        self.activated.emit(session)
+        self._viewer.layers.selection.active = session.layers.pins
+        session.move_cursor(session.cursor, look=True)
+
+    def _offer_recovery(self, session: Session) -> None:
+        left = session.left_behind(self._all)
+        if not left:
+            return
+
+        def restore() -> None:
+            before = session.fit
+            session.edit(lambda editor: editor.carry_over(load_fit(left[-1])))
+            if session.fit is not before:
+                session.once_autosaved(left[-1].unlink)
+
+        def discard() -> None:
+            left[-1].unlink()
+            self._offer_recovery(session)
+
+        when = time.strftime("%d %b %H:%M", time.localtime(left[-1].stat().st_mtime))
+        text = f"This scan has unsaved edits from {when}."
+        self._question.ask(text, {"Restore": restore, "Discard": discard})

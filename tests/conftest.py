@@ -1,0 +1,75 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("NUMBA_THREADING_LAYER", "workqueue")  # the one that parallel kernels crash
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import napari_ssm as ssm
+from napari_ssm.samples import synthetic_case
+
+settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def autosaves(tmp_path, monkeypatch):
+    monkeypatch.setenv("NAPARI_SSM_AUTOSAVE", str(tmp_path / "autosave"))
+    return tmp_path / "autosave"
+
+
+@pytest.fixture(scope="session")
+def cohort():
+    return ROOT / "sample_volumes" / "synthetic"
+
+
+@pytest.fixture(scope="session")
+def model_file(cohort, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "beans.ssm"
+    options = ssm.TrainOptions(appearance="mahalanobis", credit="Synthetic")
+    ssm.save_model(ssm.train_model(cohort, options, name="beans"), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_file):
+    return ssm.load_model(model_file)
+
+
+@pytest.fixture(scope="session")
+def unseen():
+    """A scan and its true labels that no model was trained on."""
+    return synthetic_case(100)
+
+
+@pytest.fixture(scope="session")
+def fitted(model, unseen):
+    return ssm.fit_model(model, unseen[0])
+
+
+@pytest.fixture(scope="session")
+def deep_brain():
+    return ssm.load_model("deep-brain")
+
+
+@pytest.fixture(scope="session")
+def colin():
+    return ssm.read_volume(ssm.sample_scan())
+
+
+@pytest.fixture(scope="session")
+def colin_fit(deep_brain, colin):
+    return ssm.fit_model(deep_brain, colin)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The public data sets, where they are at hand."""
+    folder = Path(os.environ.get("NAPARI_SSM_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not here")
+    return folder

@@ -1,0 +1,98 @@
+import napari
+import numpy as np
+import pytest
+from qtpy.QtCore import QEvent, QPointF, Qt
+from qtpy.QtGui import QMouseEvent
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QApplication
+
+import napari_ssm as ssm
+from napari_ssm.geometry.transforms import affine, apply, rotation
+from napari_ssm.geometry.volume import Grid
+from napari_ssm.gui import space
+from napari_ssm.gui.readers import open_panel
+
+
+@pytest.fixture
+def viewer(qtbot):
+    """A real window. napari's own test viewer would hide the installed plugins."""
+    made = napari.Viewer()
+    made.window.resize(1366, 768)
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def wait(qtbot):
+    def until_idle(widget):
+        qtbot.waitUntil(lambda: not widget.tasks.busy, timeout=120_000)
+        return widget.tasks.message.value
+
+    return until_idle
+
+
+@pytest.fixture(scope="session")
+def tilted_scan(unseen, tmp_path_factory):
+    """Tilted, with thick slices, and stored as PIR."""
+    linear = rotation([15, 5, 8]) * [0.9, 0.9, 2.0]
+    grid = Grid((50, 58, 22), affine(linear, -linear @ [25, 29, 11]))
+    path = tmp_path_factory.mktemp("scan") / "tilted.nii.gz"
+    ssm.write_volume(unseen[0].resampled(grid, 15.0).reoriented("PIR"), path)
+    return path
+
+
+@pytest.fixture
+def widget(viewer, wait, model_file, tilted_scan):
+    """The Fit widget with a scan and a model open."""
+    made = open_panel(viewer, "Fit")
+    for path in (model_file, tilted_scan):
+        made.open(path)
+        wait(made)
+    return made
+
+
+@pytest.fixture
+def session(widget, wait):
+    widget.fit_button.native.click()
+    wait(widget)
+    return widget.session
+
+
+class Mouse:
+    """Sends Qt mouse events to the canvas, at places given in scanner mm."""
+
+    def __init__(self, viewer):
+        self.viewer, self.canvas = viewer, viewer.window._qt_viewer.canvas
+
+    def pixel(self, point):
+        world = apply(np.linalg.inv(space.tilt_in(self.viewer.layers)), point)
+        shown = world[list(self.viewer.dims.displayed)][::-1]
+        x, y, _, w = self.canvas.view.scene.node_transform(self.canvas.view.parent).map(shown)
+        return QPointF(x / w, y / w)
+
+    def send(self, kind, point):
+        left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+        button = none if kind == QEvent.Type.MouseMove else left
+        held = none if kind == QEvent.Type.MouseButtonRelease else left
+        event = QMouseEvent(
+            kind, self.pixel(point), self.pixel(point), button, held, Qt.KeyboardModifier.NoModifier
+        )
+        QApplication.sendEvent(self.canvas.native, event)
+        QApplication.processEvents()
+
+    def click(self, point):
+        self.send(QEvent.Type.MouseButtonPress, point)
+        self.send(QEvent.Type.MouseButtonRelease, point)
+
+    def drag(self, start, end, before_release=lambda: None):
+        self.send(QEvent.Type.MouseButtonPress, start)
+        for point in np.linspace(start, end, 5)[1:]:
+            self.send(QEvent.Type.MouseMove, point)
+            QTest.qWait(25)  # napari throttles moves
+        before_release()
+        self.send(QEvent.Type.MouseButtonRelease, end)
+
+
+@pytest.fixture
+def mouse(viewer):
+    return Mouse(viewer)

@@ -1,0 +1,163 @@
+import gzip
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import trimesh
+from shapes import OBLIQUE, egg
+
+import napari_ssm as ssm
+from napari_ssm.geometry.transforms import LPS, MIRROR, apply
+from napari_ssm.geometry.volume import LabelMap, Volume
+from napari_ssm.io.cohort import case_names
+from napari_ssm.io.files import replacing
+from napari_ssm.io.images import read_either
+from napari_ssm.io.tables import read_structures, read_table, write_table
+
+DATA = np.random.default_rng(0).integers(1, 200, (6, 7, 8), np.int16)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".mgz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("axes", ["RAS", "LAS", "LIA", "PIR"])
+def test_a_volume_keeps_its_place_in_every_format(tmp_path, suffix, axes):
+    path = tmp_path / f"scan{suffix}"
+    ssm.write_volume(Volume(DATA, OBLIQUE).reoriented(axes), path)
+    back = ssm.read_volume(path).reoriented("RAS")
+    assert np.array_equal(back.data, DATA) and back.affine == pytest.approx(OBLIQUE, abs=1e-3)
+    if suffix != ".mgz":
+        image = sitk.ReadImage(path)
+        assert (
+            image[image.TransformPhysicalPointToIndex(apply(LPS @ OBLIQUE, [1, 2, 3]))]
+            == DATA[1, 2, 3]
+        )
+
+
+def write_dicom(folder, slices):
+    folder.mkdir()
+    writer, lps = sitk.ImageFileWriter(), LPS @ OBLIQUE
+    writer.SetImageIO("GDCMImageIO")
+    writer.KeepOriginalImageUIDOn()
+    for k in slices:
+        plane = sitk.GetImageFromArray(DATA[:, :, k].T.copy())
+        plane.SetSpacing([0.8, 1.0])
+        tags = {
+            "0008|0016": "1.2.840.10008.5.1.4.1.1.4",
+            "0008|0060": "MR",
+            "0020|000e": "1.2.3",
+            "0020|0032": "\\".join(f"{x:.5f}" for x in apply(lps, [0, 0, k])),
+            "0020|0037": "\\".join(f"{x:.7f}" for x in (lps[:3, :2] / [0.8, 1]).T.ravel()),
+        }
+        for key, value in tags.items():
+            plane.SetMetaData(key, value)
+        writer.SetFileName(str(folder / f"IM{k * 3 % 8}"))
+        writer.Execute(plane)
+    return folder
+
+
+def test_a_dicom_series_is_ordered_by_position_and_a_gap_is_refused(tmp_path):
+    back = ssm.read_volume(write_dicom(tmp_path / "whole", range(8)))
+    assert np.array_equal(back.data, DATA) and back.affine == pytest.approx(OBLIQUE, abs=1e-3)
+    with pytest.raises(ssm.SsmError, match="missing"):
+        ssm.read_volume(write_dicom(tmp_path / "gap", [0, 1, 2, 4, 5, 6, 7]))
+
+
+@pytest.mark.parametrize(("qform", "sform"), [(None, None), (OBLIQUE, MIRROR @ OBLIQUE)])
+def test_unknown_sides_are_refused_until_they_are_stated(tmp_path, qform, sform):
+    image = nib.Nifti1Image(DATA, None)
+    image.header.set_qform(qform, int(qform is not None))
+    image.header.set_sform(sform, int(sform is not None))
+    nib.save(image, tmp_path / "scan.nii")
+    with pytest.raises(ssm.SsmError, match=r"scan.nii.*left and right.*--orientation"):
+        ssm.read_volume(tmp_path / "scan.nii")
+    for axes in ("RAS", "LAS", "PIR"):
+        assert "".join(nib.aff2axcodes(ssm.read_volume(tmp_path / "scan.nii", axes).affine)) == axes
+
+
+def nifti(data, **fields):
+    raw = nib.Nifti1Image(data, OBLIQUE).to_bytes()
+    header = nib.Nifti1Header(raw[:348])
+    for key, value in fields.items():
+        header[key] = value
+    return header.binaryblock + raw[348:]
+
+
+BAD = {
+    "empty": b"",
+    "truncated": gzip.compress(nifti(DATA))[:300],
+    "not a NIfTI": b"hello" * 200,
+    "2D": nifti(DATA[0]),
+    "3 volumes": nifti(np.stack([DATA] * 3, -1)),
+    "blank": nifti(0 * DATA),
+    "limit": nifti(DATA, dim=[3, 30000, 30000, 30000, 1, 1, 1, 1]),
+}
+
+
+@pytest.mark.parametrize("cause", BAD)
+def test_a_bad_image_is_refused_with_its_name_and_the_cause(tmp_path, cause):
+    (tmp_path / "scan.nii.gz").write_bytes(BAD[cause])
+    with pytest.raises(ssm.SsmError, match=f"scan.nii.gz: .*{cause}"):
+        ssm.read_volume(tmp_path / "scan.nii.gz")
+
+
+def test_labels_are_rounded_and_interpolated_ones_refused(tmp_path):
+    (tmp_path / "a.nii").write_bytes(nifti(DATA * np.float32(0.9999)))
+    assert np.array_equal(ssm.read_labels(tmp_path / "a.nii").data, DATA)
+    (tmp_path / "a.nii").write_bytes(nifti(DATA * np.float32(0.5)))
+    with pytest.raises(ssm.SsmError, match="whole numbers"):
+        ssm.read_labels(tmp_path / "a.nii")
+
+
+def test_label_maps_are_told_from_scans(cohort):
+    assert isinstance(read_either(cohort / "labels/case00.nii.gz"), LabelMap)
+    assert not isinstance(read_either(cohort / "images/case00.nii.gz"), LabelMap)
+    assert not isinstance(read_either(ssm.sample_scan()), LabelMap)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".obj", ".stl"])
+def test_our_meshes_declare_ras_and_others_are_taken_as_lps(tmp_path, suffix):
+    mesh, path = egg(), tmp_path / f"egg{suffix}"
+    ssm.write_mesh(mesh, path)
+    back = ssm.read_mesh(path)
+    assert back.vertices[back.faces] == pytest.approx(mesh.vertices[mesh.faces], abs=1e-4)
+    assert suffix == ".stl" or np.array_equal(back.faces, mesh.faces)
+    trimesh.load_mesh(path).export(path)
+    path.write_bytes(path.read_bytes().replace(b"SPACE=", b"other="))
+    assert ssm.read_mesh(path).bounds == pytest.approx(mesh.moved(LPS).bounds, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "index\tname\n0\tBackground\n7\tBean, big\n",
+        '\ufeffIndex;Name;\r\n7,0;"Bean, big";\r\n;;\r\n',
+        'My labels\n\nname,index\n"Bean, big", 7\n',
+    ],
+)
+def test_a_label_table_is_read_as_people_save_it(tmp_path, text):
+    (tmp_path / "dseg.tsv").write_bytes(text.encode())
+    assert {k: s.name for k, s in read_structures(tmp_path / "dseg.tsv").items()} == {
+        7: "Bean, big"
+    }
+
+
+def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):
+    names = ["=1+1", "'=2", "-x", "plain"]
+    write_table(tmp_path / "t.csv", [{"case": name} for name in names], ["case"])
+    assert (tmp_path / "t.csv").read_text().split() == ["case", "'=1+1", "''=2", "'-x", "plain"]
+    assert [row["case"] for row in read_table(tmp_path / "t.csv", ["case"])] == names
+
+
+def test_case_names_drop_suffixes_and_never_clash():
+    paths = ["s/a/mri/T1.mgz", "s/b/mri/T1.mgz", "x_dseg.NII.GZ", "v1.2.nrrd", "y.nii", "y.mha"]
+    assert case_names([Path(p) for p in paths]) == ["a_T1", "b_T1", "x", "v1.2", "y_nii", "y_mha"]
+
+
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
+    path = tmp_path / "kept.txt"
+    path.write_text("old")
+    with pytest.raises(ssm.SsmError, match="No space"), replacing(path) as temporary:
+        temporary.write_text("half")
+        raise OSError(28, "No space left on device")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

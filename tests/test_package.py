@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from npe2 import PluginManifest
+
+import napari_ssm as ssm
+from napari_ssm.samples import synthetic_case
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_manifest_is_valid_and_the_same_in_both_places():
+    assert (ROOT / "napari.yaml").read_bytes() == (ROOT / "src/napari_ssm/napari.yaml").read_bytes()
+    manifest = PluginManifest.from_distribution("napari-ssm")
+    manifest.validate_imports()
+    assert {w.display_name for w in manifest.contributions.widgets} == {
+        "Fit",
+        "Correspondence",
+        "Shape model",
+    }
+
+
+def test_the_library_loads_no_gui_and_no_pytorch():
+    code = "import sys, napari_ssm as s; [getattr(s, n) for n in s.__all__]; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not {"napari", "qtpy", "torch"} & set(loaded.stdout.split())
+
+
+def test_the_synthetic_cohort_is_what_the_code_makes(cohort):
+    scan, labels = synthetic_case(3)
+    assert np.array_equal(ssm.read_labels(cohort / "labels/case03.nii.gz").data, labels.data)
+    assert (
+        np.abs(ssm.read_volume(cohort / "images/case03.nii.gz").data - scan.data.astype(int)).max()
+        <= 1
+    )
