@@ -8,6 +8,7 @@ import numpy as np
 
 import napari_ssm as ssm
 from napari_ssm.geometry.distances import dice
+from napari_ssm.geometry.raster import rasterise
 from napari_ssm.geometry.volume import occupied_box
 
 NOT_GREY = ("Ventricle", "Brain-Stem")
@@ -25,8 +26,6 @@ def cases(given: Namespace, name: str) -> Iterator[tuple[str, ssm.Volume, ssm.La
 
 def dices(fit: ssm.Fit, truth: ssm.LabelMap) -> dict[str, float]:
     """Each structure's Dice. A failed one is scored by its surface, as if it had been reported."""
-    from napari_ssm.geometry.raster import rasterise
-
     part = truth.grid.box(np.vstack([mesh.bounds for mesh in fit.meshes.values()]), 4)
     box = tuple(
         slice(min(a.start, b.start), max(a.stop, b.stop))

@@ -71,6 +71,8 @@ class Mouse:
         return QPointF(x / w, y / w)
 
     def send(self, kind, point):
+        if kind == QEvent.Type.MouseButtonPress:
+            QTest.qWait(150)  # lets the layout and the camera settle
         left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
         button = none if kind == QEvent.Type.MouseMove else left
         held = none if kind == QEvent.Type.MouseButtonRelease else left

@@ -1,5 +1,7 @@
 """How a structure's surface follows painted and erased voxels."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -66,10 +68,13 @@ def following(mesh: Mesh, free_form: FreeForm, grid: Grid, flat: Array, own: Arr
     changes = KDTree(apply(part.affine, np.argwhere(before != after)))
     free = changes.query(mesh.vertices)[0] < 2 * size + mesh.spacing
     still = along_normals(mesh, np.zeros(len(free)), np.full(len(free), 0.3 * size))[~free]
-    evidence = FieldEvidence(smooth_inside(Volume(after, part.affine)))
+    old, evidence = (FieldEvidence(smooth_inside(Volume(m, part.affine))) for m in (before, after))
+    # Voxels are coarser than the mesh. Follow how they changed, not their staircase.
+    staircase = old.observe(mesh, size)[: len(free)].target - mesh.vertices
     moved = mesh
     for reach, stiffness in _STEPS:
         seen = evidence.observe(moved, reach * size)
+        seen = replace(seen, target=seen.target - staircase[seen.vertex])
         seen, bending = seen[free[seen.vertex]] + still, stiffness / evidence.voxel_mm**2
         points = free_form.solve(mesh.vertices, moved.vertices, seen, bending)
         moved = mesh.at(np.where(free[:, None], points, mesh.vertices))

@@ -22,27 +22,11 @@ from ..shape.solver import Observations, solve
 MET_MM = 0.3
 """A pin is met when the surface passes this close."""
 
-K = dict(
-    glob=0.0,
-    gl=12,
-    sf=30,
-    cap=1.15,
-    keep=4,
-    gross=2.0,
-    l0=3.0,
-    l1=0.7,
-    narrow=0.5,
-    nl=1.5,
-    pw=1.0,
-    face=1.5,
-    iso=0.3,
-    sh=1.0,
-    shl=12.0,
-    rad=1.5,
-    stay=1.5,
-    oddr=3.0,
-    ps=0.5,
-)
+# Lengths are in voxels. All were chosen on hippocampi that were left out of training.
+_GROSS_MISS = 2.0
+_LENGTH, _LENGTH_PER_MISS = 2.2, 0.7  # of the main bump
+_PEAK_LENGTH, _PEAK = 1.5, 0.5  # a user pins the worst place, so the error peaks there
+_BROAD_LENGTH, _BROAD = 12.0, 0.4  # and the whole structure, or a shared border, is a little off
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +78,7 @@ def with_pin(ground: Ground, before: Pinned, pin: Array) -> Pinned:
     for reach in (0.0, 2 * miss + 3 * before.mesh.spacing):
         held = held[lengths(held - pin) >= reach]
         after = replace(before, held=np.vstack([held, pin]))
-        if miss > K["gross"] * ground.voxel:
+        if miss > _GROSS_MISS * ground.voxel:
             after = _rethought(ground, after, foot, miss)
         after = replace(after, mesh=_through(ground, after, before.mesh))
         if misses(after.mesh, pin[None])[0] < MET_MM or not len(held):
@@ -132,20 +116,16 @@ def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pin
     """Distrust the matches round a pin, and where the image is odd nearby; refit the rest."""
     mesh, voxel, shape = state.mesh, ground.voxel, ground.shape
     apart = lengths(mesh.vertices - foot.points[0])
-    near = np.exp(-((apart / (K["rad"] * miss)) ** 2)) * _facing(mesh.normals @ foot.normals[0])
-    spoiled = np.exp(-((apart / (K["oddr"] * miss + 8 * voxel)) ** 4)) * ground.odd
+    near = np.exp(-((apart / (1.5 * miss)) ** 2)) * _facing(mesh.normals @ foot.normals[0])
+    spoiled = np.exp(-((apart / (3 * miss + 8 * voxel)) ** 4)) * ground.odd
     spoiled *= min(1.0, 2 * float(ground.odd[apart < apart.min() + 3 * voxel].max()))
     doubt = np.clip(np.maximum(near, spoiled), 0, 1)
     trust = state.trust * (1 - doubt)
 
-    stay = along_normals(
-        mesh, np.zeros(len(trust)), K["stay"] * voxel / np.maximum(trust, 1e-4) ** 2
-    )
+    stay = along_normals(mesh, np.zeros(len(trust)), 0.7 * voxel / np.maximum(trust, 1e-4) ** 2)
     filled = mesh.at(solve(shape.prior, stay).points)
     for _ in range(3):
-        rest = solve(
-            shape.prior, stay + _as_observations(filled, state.held, K["ps"] * voxel)
-        ).points
+        rest = solve(shape.prior, stay + _as_observations(filled, state.held, 0.2 * voxel)).points
         filled = mesh.at(rest)
     weights = trust**4
     detail = shape.free_form.smooth(weights, weights[:, None] * (mesh.vertices - rest), 1.0)
@@ -155,9 +135,7 @@ def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pin
         seen = replace(seen, sigma=seen.sigma / np.maximum(1 - 2 * ground.odd, 1e-3))
         seen += _as_observations(filled, state.held, 0.1 * voxel)
         filled = mesh.at(
-            shape.free_form.solve(
-                filled.vertices, filled.vertices, seen, K.get("sf", 30) / voxel**2
-            )
+            shape.free_form.solve(filled.vertices, filled.vertices, seen, 1000 / voxel**2)
         )
     share = np.clip(4 * doubt - 0.05, 0, 1)[:, None]
     return Pinned(
@@ -166,7 +144,7 @@ def _rethought(ground: Ground, state: Pinned, foot: Nearest, miss: float) -> Pin
 
 
 def _facing(cosines: Array) -> Array:
-    return np.exp(K["face"] * (cosines - 1))
+    return np.exp(1.5 * (cosines - 1))
 
 
 def _through(ground: Ground, state: Pinned, clean: Mesh) -> Mesh:
@@ -189,27 +167,22 @@ def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
     def at_feet(values: Array) -> Array:
         return np.einsum("mc,mc...->m...", feet.weights, values[feet.corners])
 
-    length = K["l0"] * voxel + K["l1"] * np.abs(feet.signed_mm).max()
-    apart = lengths(mesh.vertices[:, None] - feet.points) / (length if wide else length / 2)
-    kernel = np.exp(-(apart**2) / 2) + K["narrow"] * np.exp(
-        -((apart * length / K["nl"] / voxel) ** 2) / 2
-    )
-    kernel *= _facing(normals @ feet.normals.T)
+    def bump(voxels: float) -> Array:
+        return np.exp(-((apart / voxels) ** 2) / 2)
+
+    apart = lengths(mesh.vertices[:, None] - feet.points) / voxel
+    length = _LENGTH + _LENGTH_PER_MISS * np.abs(feet.signed_mm).max() / voxel
+    facing = _facing(normals @ feet.normals.T)
+    kernel = facing * (bump(length if wide else length / 2) + _PEAK * bump(_PEAK_LENGTH))
+    broad = _BROAD * bump(_BROAD_LENGTH) * wide
     if wide:
-        scale = (ground.sigma / np.median(ground.sigma)) ** K["pw"]
-        kernel *= np.minimum(scale[:, None] / at_feet(scale), 2)
-        border = np.outer(ground.shared, at_feet(ground.shared)) * _facing(normals @ feet.normals.T)
-        kernel += K["sh"] * border * np.exp(-((apart * length / K["shl"] / voxel) ** 2) / 2)
-    response = kernel[..., None] * unit((1 - K["iso"]) * normals[:, None] + K["iso"] * directions)
-    if wide and K["glob"]:
-        response += (
-            K["glob"]
-            * np.exp(-((apart * length / K["gl"] / voxel) ** 2) / 2)[..., None]
-            * directions
-        )
+        kernel *= np.minimum(ground.sigma[:, None] / at_feet(ground.sigma), 2)
+        kernel += broad * facing * np.outer(ground.shared, at_feet(ground.shared))
+    response = kernel[..., None] * unit(0.7 * normals[:, None] + 0.3 * directions)
+    response += broad[..., None] * directions
     gram = np.einsum("mpd,md->mp", at_feet(response), directions)
     amounts = np.linalg.solve(gram + 0.01 * np.eye(len(pins)), feet.signed_mm)
     shift = np.einsum("npd,p->nd", response, amounts)
     # No vertex moves much further than the pins ask, however they are crowded.
-    most = K["cap"] * np.abs(feet.signed_mm).max() + 1e-9
+    most = 1.15 * np.abs(feet.signed_mm).max() + 1e-9
     return mesh.at(mesh.vertices + shift * (most / np.maximum(lengths(shift), most))[:, None])

@@ -21,7 +21,7 @@ SIGMA_COLOURS = Colormap(["#2b6cff", "#19d3c5", "#ffe14d", "#ff3b30"], name="sig
 
 def structure_colours(structures: Sequence[Structure]) -> Colormap:
     """For values of each structure's index plus a half, with limits of 0 and their number."""
-    colours = [structure.colour for structure in structures]
+    colours = [structure.colour for structure in structures for _ in range(2)]  # vispy needs two
     name = f"structures-{abs(hash(tuple(colours))):x}"
     return Colormap(
         colours, name=name, controls=np.linspace(0, 1, len(colours) + 1), interpolation="zero"

@@ -47,7 +47,13 @@ class FitLayers:
         )
         self.labels.brush_size, self.labels.selected_label = 3, structures[0].number
         self.surfaces, self.contours = (
-            Surface(self.drawing.whole, name=f"{name} {part}", contrast_limits=(0, 1), **self.placement.settings(), **look)
+            Surface(
+                self.drawing.whole,
+                name=f"{name} {part}",
+                contrast_limits=(0, 1),
+                **self.placement.settings(),
+                **look,
+            )
             for part, look in (
                 ("surfaces", {"shading": "smooth", "blending": "opaque"}),
                 ("contours", {"shading": "none", "blending": "translucent_no_depth"}),

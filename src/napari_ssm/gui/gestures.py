@@ -76,20 +76,20 @@ class Gestures:
             return
         self._dragging = event.action == "changing"
         if event.action in ("added", "changed", "removed"):
-            self._apply(self._pin_change())
+            self.commit(self._pin_change())
 
     def _on_pin_drag(self, _: object) -> None:
         """During a drag, napari fires no `data` event; only this."""
         if self._dragging and len(self._layers.pins.data) == len(self._session.fit.pins):
-            self._preview(self._pin_change())
+            self.preview(self._pin_change())
 
-    def _preview(self, change: Change) -> None:
+    def preview(self, change: Change) -> None:
         with suppress(SsmError):  # said once, at the release
             self._layers.show_meshes(
                 self._session.fit.usable | self._session.editor.preview(*change)
             )
 
-    def _apply(self, change: Change) -> None:
+    def commit(self, change: Change) -> None:
         self._session.edit(lambda editor: any(change) and editor.repin(*change))
         if change[1]:
             self._session.move_cursor(change[1][-1][1])
@@ -111,10 +111,10 @@ class Gestures:
             event.handled = True  # or the camera would pan
             dragged = dragged or bool(np.linalg.norm(event.pos - pressed) >= _DRAG_PIXELS)
             if dragged:
-                self._preview((grabbed[0], [(grabbed[1], self._under(event))]))
+                self.preview((grabbed[0], [(grabbed[1], self._under(event))]))
             yield
         if dragged:
-            self._apply((grabbed[0], [(grabbed[1], self._under(event))]))
+            self.commit((grabbed[0], [(grabbed[1], self._under(event))]))
 
     def _under(self, event: Any) -> Array:
         voxel = np.array(self._layers.labels.world_to_data(event.position), float)

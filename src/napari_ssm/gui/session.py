@@ -61,7 +61,7 @@ class Session:
         self.cursor = np.mean(
             [mesh.vertices.mean(axis=0) for mesh in editor.fit.meshes.values()], axis=0
         )
-        self._gestures = Gestures(self)
+        self.gestures = Gestures(self)
         self.show()
 
     @property

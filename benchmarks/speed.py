@@ -1,0 +1,67 @@
+"""A whole-head fit through the API and the command, beside a peer in the same run."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from common import cases, table
+
+import napari_ssm as ssm
+
+
+def timed(call):
+    """Wall and CPU seconds."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    call()
+    return np.array([time.perf_counter(), time.process_time()]) - start
+
+
+def process(*words):
+    """Wall seconds, CPU seconds and peak MB of a fresh Python process."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def run(given):
+    scan = sorted((given.data / "deep-brain" / given.split / "images").iterdir())[0]
+    rows = {}
+    with tempfile.TemporaryDirectory() as out:
+        for title, words in {
+            "`import napari_ssm`": ("-c", "import napari_ssm"),
+            "`napari-ssm --help`": ("-m", "napari_ssm", "--help"),
+            "`napari-ssm fit`, one brain": ("-m", "napari_ssm", "fit", scan, "-o", out),
+        }.items():
+            rows[title] = np.median([process(*words) for _ in range(3)], axis=0)
+        if given.ants:
+            rows["ANTs label fusion, the same brain"] = process(
+                given.ants, given.data / "deep-brain/train", out, scan
+            )
+    heads = {"head": [ssm.read_volume(ssm.sample_scan())] * 5, "brain": [ssm.read_volume(scan)] * 5}
+    crops = [volume for _, volume, _ in cases(given, "hippocampus")]
+    for title, name, volumes in (
+        ("`fit_model` to labels, the same brain", "deep-brain", heads["brain"]),
+        ("`fit_model` to labels, Colin27", "deep-brain", heads["head"]),
+        ("`fit_model` to labels, a hippocampus crop", "hippocampus", crops),
+    ):
+        model = ssm.load_model(name)
+        times = [timed(lambda v=v, m=model: ssm.fit_model(m, v).labels) for v in volumes]
+        rows[title] = (*np.median(times, axis=0), np.nan)
+    peer = rows.get("ANTs label fusion, the same brain", [np.nan] * 3)[1]
+    cells = [
+        [
+            title,
+            f"{wall:.2f}",
+            f"{cpu:.2f}",
+            f"{mb:.0f}",
+            f"{peer / cpu:.0f}" if "brain" in title else "",
+        ]
+        for title, (wall, cpu, mb) in rows.items()
+    ]
+    table(["Work", "Seconds", "CPU seconds", "Peak MB", "ANTs' CPU time over this"], cells)
