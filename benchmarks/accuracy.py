@@ -69,9 +69,8 @@ def report(name, records):
     print(f"Surface volume against voxel count, over 1,000 mm³: at most {max(large):.1%}.")
     if OLDEST in scans:
         for r in (r for r in records if r["case"] == OLDEST and "Ventricle" in r["structure"]):
-            print(
-                f"{OLDEST} {r['structure']}: {r['fitted']:.0f} mm³, manual {r['manual']:.0f}, Dice {r['dice']:.3f}."
-            )
+            volumes = f"{r['fitted']:.0f} mm³, manual {r['manual']:.0f}"
+            print(f"{OLDEST} {r['structure']}: {volumes}, Dice {r['dice']:.3f}.")
         for key in ("fitted", "manual"):
             a, b = (np.array([column(grey, key, case=pair[n]) for pair in PAIRS]) for n in (0, 1))
             print(f"Two scans of one person, {key}: {np.mean(2 * np.abs(a - b) / (a + b)):.2%}.")

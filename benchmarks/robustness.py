@@ -103,9 +103,8 @@ def changes(given):
             ssm.fit_model(model, ssm.read_volume(p)) for p in (ssm.sample_scan(), STRIPPED)
         )
         agreement = dices(stripped, whole.labels)
-        print(
-            f"Colin27 with and without skull: Dice {grey_mean(agreement):.3f}, at least {min(agreement.values()):.3f}.\n"
-        )
+        mean, least = grey_mean(agreement), min(agreement.values())
+        print(f"Colin27 with and without skull: Dice {mean:.3f}, at least {least:.3f}.\n")
 
 
 def spoiled_fits(rng, model, scan, truth):
@@ -118,7 +117,7 @@ def spoiled_fits(rng, model, scan, truth):
             rotation(rng.normal(0, 15, 3)), unit(rng.normal(size=3)) * rng.uniform(6, 16)
         )
         surfaces = surfaces_in(model, model.sight(scan, pose), scan.grid)
-        return Fit(model.structures, surfaces, scan.grid, pose, model.about, Scan())
+        return Fit(model.structures, surfaces, scan.grid, pose, 1.0, model.about, Scan())
 
     def lesions(level):
         spoiled = scan

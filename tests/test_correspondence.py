@@ -62,7 +62,7 @@ def test_landmarks_settle_what_the_shape_leaves_open():
 
 def test_flawed_labels_are_handled_and_unusable_ones_named():
     labels = [synthetic_case(seed)[1] for seed in range(7)]
-    x, y, z = np.argwhere(labels[2].data == 1).mean(axis=0).astype(int)
+    _, y, z = np.argwhere(labels[2].data == 1).mean(axis=0).astype(int)
     labels[0].data[1, 1, 1] = 1
     labels[1].data[tuple(np.argwhere(labels[1].data == 1).mean(axis=0).astype(int))] = 0
     labels[2].data[:, y + 4 : y + 6, z : z + 2] = 0

@@ -69,7 +69,8 @@ def fit_cohort_labels(
         )
 
     def fit(case: Case) -> Fit:
-        return fit_labels(model, case.read_labels(), case.image and case.read_image(), values)
+        scan = case.read_image() if case.image else None
+        return fit_labels(model, case.read_labels(), scan, values)
 
     names = results.begin(model.structures, _sources(cohort))
     work = {name: partial(fit, case) for name, case in zip(names, cohort.cases, strict=True)}

@@ -106,6 +106,8 @@ class Fit:
     ----------
     grid : the scan's own voxels, on which `labels` lies.
     pose : from the model's frame to the scanner; it mirrors for the other side of a crop.
+    head_size : the volume scale of the scan against the training scans; of the labels, if
+        the fit was made from labels.
     origin : whether the surfaces follow the scan's intensities, or existing labels.
     """
 
@@ -113,6 +115,7 @@ class Fit:
     surfaces: Mapping[str, Surface]
     grid: Grid
     pose: Array
+    head_size: float
     model: About
     scan: Scan
     origin: Literal["scan", "labels"] = "scan"
@@ -143,11 +146,6 @@ class Fit:
     @property
     def pins(self) -> tuple[Pin, ...]:
         return self.edits.pins
-
-    @property
-    def head_size(self) -> float:
-        """The volume scale of the scan against the model's frame."""
-        return float(abs(np.linalg.det(self.pose)))
 
     @cached_property
     def _rasterised(self) -> tuple[LabelMap, Array]:

@@ -69,9 +69,11 @@ def fit_and_sight(
         sight = model.sight(volume, place.pose)
         surfaces = surfaces_in(model, sight, volume.grid, progress, watch)
         merit = place.correlation + np.mean([s.quality.dice for s in surfaces.values()])
-        tries.append((merit, surfaces, sight))
-    _, surfaces, sight = max(tries, key=lambda attempt: attempt[0])
-    fit = Fit(model.structures, surfaces, volume.grid, sight.pose, model.about, Scan.of(volume))
+        tries.append((merit, surfaces, sight, place.size))
+    _, surfaces, sight, size = max(tries, key=lambda attempt: attempt[0])
+    fit = Fit(
+        model.structures, surfaces, volume.grid, sight.pose, size, model.about, Scan.of(volume)
+    )
     return fit, sight
 
 
@@ -144,9 +146,10 @@ def fit_labels(
                 evidence.observe, evidence.stages[-1:], evidence.voxel_mm, meshes[name]
             )
             surfaces[name] = _against_label(mesh.moved(pose), targets[name], part, values[name])
+    size = float(abs(np.linalg.det(pose)))
     scan = Scan.of(volume) if volume else Scan(str(labels.path.absolute()) if labels.path else "")
     return Fit(
-        model.structures, surfaces, (volume or labels).grid, pose, model.about, scan, "labels"
+        model.structures, surfaces, (volume or labels).grid, pose, size, model.about, scan, "labels"
     )
 
 

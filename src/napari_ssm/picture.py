@@ -13,7 +13,7 @@ _PLANES = (("Axial", "R", "L"), ("Coronal", "R", "L"), ("Sagittal", "A", "P"))
 
 
 def three_planes(fit: Fit, volume: Volume) -> Figure:
-    """Upright radiological views through the middle of the structures, sagittal on the left side."""
+    """Upright radiological views through the structures; the sagittal is on the left side."""
     scan = volume.reoriented("IPL")
     spacing = scan.grid.spacing
     meshes = {name: mesh.moved(scan.grid.inverse) for name, mesh in fit.usable.items()}
@@ -32,7 +32,9 @@ def three_planes(fit: Fit, volume: Volume) -> Figure:
         for structure in fit.structures:
             if mesh := meshes.get(structure.name):
                 lines = cut(mesh.vertices, mesh.faces, axis, centre[axis])[..., [across, down]]
-                panel.add_collection(LineCollection(lines, colors=structure.colour, linewidths=1))
+                panel.add_collection(
+                    LineCollection(list(lines), colors=structure.colour, linewidths=1)
+                )
         panel.set_title(title, color="white")
         panel.axis("off")
         for x, end in zip((0.02, 0.95), ends, strict=True):

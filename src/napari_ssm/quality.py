@@ -17,6 +17,7 @@ REVIEW_LOSS, FAILED_LOSS = 0.06, 0.3
 """How far under its usual Dice a structure's prediction falls to be flagged."""
 
 _OUT_OF_VIEW = {"review": 0.01, "failed": 0.08}
+_ATROPHY = 0.6  # a structure that has shrunk to this share is a finding, not a fault
 _OUTSIDE = "it reaches outside the field of view"
 _DEPTHS = np.array([-2.5, -1.2, 1.2, 2.5])  # voxels along the normal
 _CAUSES = (
@@ -73,11 +74,14 @@ def measure(model: Model, name: str, mesh: Mesh, evidence: Evidence, scan: Volum
     usual = shape.mesh
     thinness = usual.area / usual.volume / 2  # Dice lost for each mm that the border is off
     size = max(mesh.volume, 1e-3 * usual.volume) / usual.volume
+    learned = shape.prior.basis[..., : shape.prior.learned]
+    growth = np.einsum("n,nd,ndk->k", usual.vertex_areas, usual.normals, learned)
+    spread = np.linalg.norm(growth) / usual.volume  # of its volume in the training cohort
     turned = 1 - np.einsum("nd,nd->n", mesh.normals, usual.normals).mean()
     signs = (
         thinness * blur.mean(),
         thinness * offset.mean(),
-        max(0.0, 0.7 - size),
+        max(0.0, _ATROPHY * np.exp(-2 * spread) - size),
         unlike,
         odd.mean(),
         turned,

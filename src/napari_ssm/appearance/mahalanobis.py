@@ -83,7 +83,8 @@ class Mahalanobis:
 def _gaussians(cases: Sequence[Array], faces: Array) -> tuple[Array, Array]:
     """Neighbouring vertices share their covariance, which a small cohort can't give alone."""
     mean = np.mean(cases, axis=0)
-    spread = sum((c - mean)[..., None] * (c - mean)[..., None, :] for c in cases) / len(cases)
+    apart = np.moveaxis(np.array(cases) - mean, 0, -1)
+    spread = apart @ apart.swapaxes(-1, -2) / len(cases)
     neighbours = neighbour_mean(faces, mean.shape[1])
     shared = np.array([neighbours @ scale.reshape(len(scale), -1) for scale in spread])
     covariance = (spread + 2 * shared.reshape(spread.shape)) / 3 + 3e-4 * np.eye(mean.shape[-1])

@@ -32,6 +32,7 @@ def load_fit(path: PathLike) -> Fit:
             _surfaces(stored["surfaces"]),
             Grid(tuple(grid["shape"]), grid["affine"], grid["header"]),
             stored["pose"],
+            stored["head_size"],
             About(**stored["model"]),
             Scan(**stored["scan"]),
             stored["origin"],

@@ -15,7 +15,7 @@ from ..registration.frame import typical_case
 from ..registration.icp import icp, icp_from_any_side
 from ..registration.nonrigid import affine_onto, registered
 from ..shape.deform import Deformable
-from ..shape.procrustes import align
+from ..shape.procrustes import Pose, align
 from .shapes import Shapes
 from .template import mean_template, vertices_for
 
@@ -81,14 +81,15 @@ def _poses(shapes: Shapes, options: CorrespondOptions, progress: Progress) -> di
             f"{case} has {len(shapes.landmarks.get(case, ()))}" for case in shapes.cases
         )
         raise SsmError(f"Every shape needs the same number of landmarks: {listed}.")
-    reference, poses = shapes.cases[typical], {}
+    reference = shapes.cases[typical]
+    poses: dict[str, Array] = {}
     for case, surfaces in shapes.cases.items():
         progress("Aligning the shapes", len(poses), len(shapes.cases))
         source, target = (
             [meshes[n].vertices for n in reference] for meshes in (surfaces, reference)
         )
         if max(counts) >= 3:
-            pose = "rigid" if options.pose == "rigid" else "similarity"
+            pose: Pose = "rigid" if options.pose == "rigid" else "similarity"
             start = align(shapes.landmarks[case], shapes.landmarks[typical], pose)
             poses[case] = icp(source, target, options.pose, start, iterations=6)[0]
         else:

@@ -23,7 +23,7 @@ def mean_template(aligned: Sequence[Mesh], vertices: int) -> Mesh:
     """Average closed meshes as masks, and surface that at their median volume."""
     cell = float(np.sqrt(1.25 * np.median([mesh.area for mesh in aligned]) / vertices))
     grid = Grid.around(np.vstack([mesh.bounds for mesh in aligned]), cell / 2, 4 * cell)
-    share = Volume(np.mean([mask_of(mesh, grid) for mesh in aligned], 0, np.float32), grid.affine)
+    share = Volume(np.array([mask_of(mesh, grid) for mesh in aligned]).mean(0, "f4"), grid.affine)
     voxels = np.median([abs(mesh.volume) for mesh in aligned]) / grid.voxel_mm3
     coarse = Grid.around(grid.corners(), cell)
     usable = []

@@ -191,7 +191,7 @@ class Editor:
         points = np.vstack([fit.meshes[name].vertices for name in names])
         sigma = np.concatenate([fit.sigma_mm[name] for name in names]) * fit.grid.contains(points)
         owners = np.repeat(names, [len(fit.sigma_mm[name]) for name in names])
-        places = []
+        places: list[tuple[str, Array]] = []
         while len(places) < count and sigma.any():
             worst = sigma.argmax()
             places.append((str(owners[worst]), points[worst]))

@@ -58,9 +58,10 @@ class Workbench:
         state = Pinned.none(ground)
         for count, pin in enumerate(pins, 1):
             key = (start, tuple(pins[:count]))
-            state = self._states.pop(key, None) or with_pin(
-                ground, state, apply(self._to_frame, pin)
-            )
+            if key in self._states:
+                state = self._states.pop(key)  # and put back last, as the most recently used
+            else:
+                state = with_pin(ground, state, apply(self._to_frame, pin))
             self._states[key] = state
         for key in list(self._states)[:-_KEPT_STATES]:
             del self._states[key]
@@ -111,7 +112,7 @@ class Workbench:
 
 
 def placed_on(volume: Volume, fit: Fit) -> Volume:
-    """The same voxels with the position that they had when fitted, whatever their header says now."""
+    """The same voxels where they lay when they were fitted, whatever their header says now."""
     then = Volume(np.broadcast_to(0, fit.grid.shape), fit.grid.affine).reoriented("RAS")
     now = volume.reoriented("RAS")
     return (

@@ -186,8 +186,8 @@ class LabelMap(Volume):
 
 def occupied_box(mask: Array) -> tuple[slice, ...]:
     """The smallest box round the true voxels; the whole array if there are none."""
-    flat = mask.any(axis=2)
-    rows = (flat.any(axis=1), flat.any(axis=0), mask.any(axis=(0, 1)))
+    flat: Array = np.any(mask, axis=2, keepdims=True)
+    rows = [np.ravel(np.any(x, axis=axes)) for x, axes in ((flat, 1), (flat, 0), (mask, (0, 1)))]
     return tuple(slice(int(row.argmax()), len(row) - int(row[::-1].argmax())) for row in rows)
 
 

@@ -144,9 +144,9 @@ class OptionsForm(Generic[AnyOptions]):
             elif origin is tuple:
                 control = LineEdit(**settings)
             else:
-                limits = {int: {"max": 10**7}, float: {"max": 1, "step": 0.01}}.get(
-                    field.annotation, {}
-                )
+                is_share = field.annotation is float
+                limits: dict[str, Any] = {"max": 1, "step": 0.01} if is_share else {}
+                limits |= {"max": 10**7} if field.annotation is int else {}
                 control = create_widget(field.default, field.annotation, options=settings | limits)
             control.label = name.replace("_", " ").capitalize()
             self.controls[name] = control

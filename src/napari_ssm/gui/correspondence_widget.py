@@ -160,9 +160,7 @@ class CorrespondenceWidget(Panel):
         skipped = "".join(
             f" Skipped {case}: {cause}" for case, cause in list(found.skipped.items())[:5]
         )
-        self.tasks.say(
-            f"Corresponded {len(found.cases)} shapes. The same colour marks the same vertex.{skipped}"
-        )
+        self.tasks.say(f"Corresponded {len(found.cases)} shapes; a colour marks a vertex.{skipped}")
         self._show()
         self.refresh()
 

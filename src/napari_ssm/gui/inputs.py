@@ -65,7 +65,7 @@ def shapes_in(
     if not all(isinstance(layer, Surface) for layer in chosen):
         raise SsmError("Select either Surface layers or Labels layers, not some of each.")
     cases = {layer.name: meshes_in(layer, layers) for layer in chosen}
-    wanted = list(names or next(iter(cases.values())))
+    wanted = list(names) or list(cases[chosen[0].name])
     for case, meshes in cases.items():
         if missing := [name for name in wanted if name not in meshes]:
             raise SsmError(f"{case}: has no surface for {missing[0]}.")

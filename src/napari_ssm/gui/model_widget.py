@@ -43,7 +43,7 @@ class ShapeModelWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
-        tip = "Surface layers, or Labels layers. With none, and no cohort, the last correspondence is used."
+        tip = "Surface or Labels layers. With none and no cohort: the last correspondence."
         self.layers = layer_list(
             viewer, lambda x: is_shape(x, Surface, Labels), "Layers", tip, "many"
         )
@@ -201,7 +201,6 @@ class ShapeModelWidget(Panel):
         self._workspace.add_model(model)
         self.explorer.show_model(model)
         told = model.about.notice if model.about.source else accuracy_report(model)
-        self.tasks.say(
-            f"{model.about.name}: {len(model.structures)} structures, {model.provenance.get('cases')} cases.\n{told}".strip()
-        )
+        size = f"{len(model.structures)} structures, {model.provenance.get('cases')} cases"
+        self.tasks.say(f"{model.about.name}: {size}.\n{told}".strip())
         self.refresh()

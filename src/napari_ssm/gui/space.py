@@ -111,7 +111,7 @@ def volume_layer(
 ) -> tuple[Array, dict[str, Any], str]:
     """A scan or label map as napari's layer data, on the anatomy that is already there."""
     first = reference(layers)
-    placement = Placement.of(volume.grid, first and first.tilt)
+    placement = Placement.of(volume.grid, first.tilt if first else None)
     data, settings = placement.data_of(volume), {"name": name, **placement.settings(volume=volume)}
     if isinstance(volume, LabelMap):
         return data.copy(), settings, "labels"

@@ -51,7 +51,7 @@ def read_labels(path: PathLike, orientation: str | None = None) -> LabelMap:
 
 
 def read_either(path: PathLike, orientation: str | None = None) -> Volume:
-    """Read a file as a `LabelMap` if it is made of flat patches of whole numbers, else as a scan."""
+    """A `LabelMap` if the file is made of flat patches of whole numbers, else a scan."""
     volume = read_volume(path, orientation)
     some = volume.data[:: 1 + len(volume.data) // 24]
     filled = (some[:, 1:] != some.min()) & (some[:, :-1] != some.min())

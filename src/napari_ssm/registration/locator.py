@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -35,10 +35,14 @@ class Level:
 
 @dataclass(frozen=True, eq=False)
 class Location:
-    """A matrix from the model's frame to the scanner's, and how well the scan matches there."""
+    """A matrix from the model's frame to the scanner's, and how well the scan matches there.
+
+    `size` is the volume scale of the whole field of view, which local atrophy hardly changes.
+    """
 
     pose: Array
     correlation: float
+    size: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +115,12 @@ class Locator:
                 starts = _sweep(coarse, scales[0], linears)
             else:
                 starts = [affine(linear, centre_mm) for linear in linears]
+            sizes = []
             for level, scan in zip(self.levels, scales, strict=True):
                 places = _distinct([refine(level, scan, start) for start in starts], level)
                 starts = [place.pose for place in places]
-            found.append(places[0])
+                sizes.append(abs(np.linalg.det(starts[0])))
+            found.append(replace(places[0], size=float(sizes[1])))
         return sorted(found, key=lambda place: -place.correlation)
 
 

@@ -63,6 +63,8 @@ def train_model(
     method = appearance_class(options.appearance)
     method.check_can_train()
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
+    if start and structures:
+        raise SsmError("An adapted model keeps all its structures, so none can be chosen.")
     cohort = _as_model_names(cohort, start) if start else cohort.only(structures)
     shapes = usable_shapes(cohort, progress)
     if len(shapes.cases) < (1 if start else _LEAST_CASES):

@@ -49,8 +49,13 @@ def _bad_start(rng: Generator, scan: Volume, surfaces: list[Array]) -> Volume:
     )
 
 
+def _other_size(rng: Generator, scan: Volume, surfaces: list[Array]) -> Volume:
+    """Mostly harmless, so that an unusual size alone is not learned as failure."""
+    return scan.moved(affine(np.diag(rng.uniform(0.8, 1.05, 3))))
+
+
 SPOILERS: tuple[Callable[[Generator, Volume, list[Array]], Volume], ...] = (
-    *(_lesions, _noise, _lesions, _bad_start),
+    *(_lesions, _noise, _lesions, _bad_start, _other_size),
     *(_contrast, _lesions, _blur, _bad_start),
 )
 """Each takes a normalised scan in the frame, and the points of its structures."""

@@ -17,7 +17,7 @@ def with_coordinates(image: Array, start: ArrayLike, whole: Sequence[int]) -> Ar
     """Four channels: the image, and each voxel's place from -1 to 1 in the whole grid."""
     channels = np.empty((4, *image.shape), np.float32)
     channels[0] = 2 * image - 1
-    for axis, index in enumerate(np.indices(image.shape, np.float32, sparse=True)):
+    for axis, index in enumerate(np.ix_(*map(np.arange, image.shape))):
         channels[axis + 1] = (index + np.asarray(start)[axis]) * (2 / whole[axis]) - 1
     return channels
 

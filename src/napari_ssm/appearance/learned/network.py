@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from itertools import pairwise
 
 import onnx
 import torch
@@ -34,7 +35,7 @@ class UNet(nn.Module):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        steps = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        steps = list(pairwise(WIDTHS))
         self.first = nn.Sequential(Block(4, WIDTHS[0]), Block(WIDTHS[0], WIDTHS[0]))
         self.down = nn.ModuleList(
             nn.Sequential(Block(a, b, 2, 2), *(Block(b, b) for _ in range(1 + (b > WIDTHS[1]))))
