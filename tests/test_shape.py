@@ -80,9 +80,8 @@ def test_the_solver_is_gaussian_process_regression(dimension):
     gain = kernel[:, :15] @ np.linalg.inv(kernel[:15, :15] + 0.25 * np.eye(15))
     moved = np.einsum("nd,nd->n", posterior.points - prior.mean, normals)
     assert moved == pytest.approx(gain @ offsets, abs=1e-3)
-    assert posterior.sigma_along(normals) ** 2 == pytest.approx(
-        np.diag(kernel - gain @ kernel[:15]), abs=1e-2
-    )
+    left = rows @ np.linalg.inv(posterior.precision) @ rows.T
+    assert left == pytest.approx(kernel - gain @ kernel[:15], abs=1e-2)
 
 
 def test_the_solver_holds_learned_modes_within_three_sd():

@@ -53,19 +53,11 @@ class Posterior:
         mean, basis = self.prior.mean, self.prior.basis
         return mean + (basis.reshape(mean.size, -1) @ self.scores.astype("f4")).reshape(mean.shape)
 
-    def sigma_along(self, directions: Array) -> Array:
-        """The standard deviation left in each point, along its own (n, d) direction."""
-        rows = _along(directions, self.prior.basis)
-        return np.sqrt(dot(rows @ np.linalg.inv(self.precision).astype("f4"), rows))
-
-
-def _along(directions: Array, basis: Array) -> Array:
-    return (directions.astype(np.float32)[:, None] @ basis)[:, 0]
-
 
 def solve(prior: Prior, seen: Observations) -> Posterior:
     """Pose and shape together. Learned modes that would pass ±3 SD are held there."""
-    rows = _along(seen.direction / seen.sigma[:, None], prior.basis[seen.vertex]).astype(float)
+    weighted = (seen.direction / seen.sigma[:, None]).astype(np.float32)
+    rows = (weighted[:, None] @ prior.basis[seen.vertex])[:, 0].astype(float)
     precision = rows.T @ rows + np.eye(rows.shape[1])
     pull = rows.T @ (seen.offsets(prior.mean) / seen.sigma)
     scores = np.linalg.solve(precision, pull)

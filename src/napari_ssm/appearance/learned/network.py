@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTHS = (16, 32, 64, 96)
+_DROPOUT = 0.2
 
 
 class Block(nn.Module):
@@ -27,7 +28,9 @@ class Block(nn.Module):
         # The exporter gives a convolution without a bias one of the wrong shape.
         bias = None if self.training else torch.zeros(len(kernel), device=x.device)
         x = functional.conv3d(x, kernel, bias, self.stride, (self.size - 1) // 2)
-        return functional.relu(self.norm(x), inplace=True)
+        x = functional.relu(self.norm(x), inplace=True)
+        wide = len(kernel) >= WIDTHS[2]
+        return functional.dropout3d(x, _DROPOUT) if wide and self.training else x
 
 
 class UNet(nn.Module):

@@ -47,7 +47,7 @@ class Patches:
     def draw(self, rng: Generator, among: Sequence[int]) -> tuple[Array, Array]:
         """One patch from one of the examples with these indices."""
         index = rng.choice(among)
-        example, plain = self.examples[index], rng.random() < 0.3
+        example, plain = self.examples[index], rng.random() < 0.45
         start = self._start(rng, example)
         points = self._warped(rng, start)
 
@@ -93,13 +93,16 @@ class Patches:
         return np.clip(np.rint(start), 0, room).astype(int)
 
     def _warped(self, rng: Generator, start: Array) -> Array:
-        """Frame positions of the patch's voxels under a random affine and elastic warp."""
+        """Frame positions of the patch's voxels under a random affine and elastic warp.
+
+        It is strong because the network otherwise learns each label's quirks by heart.
+        """
         centre = np.divide(self.shape, 2)
-        stretch = rng.normal(0, 0.04) * np.eye(3) + rng.normal(0, 0.035, (3, 3))
-        linear = rotation(rng.normal(0, 4, 3)) @ (np.eye(3) + stretch)
+        stretch = rng.normal(0, 0.04) * np.eye(3) + rng.normal(0, 0.055, (3, 3))
+        linear = rotation(rng.normal(0, 6.5, 3)) @ (np.eye(3) + stretch)
         shift = start + centre - linear @ centre + rng.normal(0, 1.3, 3)
         matrix = (self.grid.affine @ affine(linear, shift))[:3].astype(np.float32)
-        elastic = np.stack([self._noise(rng, 10) for _ in range(3)]) * rng.uniform(0, 1.1)
+        elastic = np.stack([self._noise(rng, 10) for _ in range(3)]) * rng.uniform(0.8, 2.2)
         points = matrix[:, :3] @ (self._voxels + elastic).reshape(3, -1) + matrix[:, 3:]
         return points.T.astype(float, order="C").reshape(*self.shape, 3)
 

@@ -38,7 +38,7 @@ def loss_of(logits: Tensor, truth: Tensor, balance: float) -> Tensor:
 class Trainer:
     """Muon on the convolutions and AdamW on the rest, with a running average of the weights.
 
-    Each step's patches depend only on the seed and the step, so a resumed run ends with the
+    Each step's patches and dropout depend only on the seed and the step, so a resumed run ends with the
     same weights as an unbroken one.
     """
 
@@ -54,7 +54,7 @@ class Trainer:
         matrices = [p for p in self.network.parameters() if p.ndim == 2]
         rest = [p for p in self.network.parameters() if p.ndim != 2]
         self.optimisers = [
-            torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 
@@ -91,7 +91,8 @@ class Trainer:
         self.step += 1
         share = self.step / self.steps
         half = self.device == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        with torch.autocast(self.device, torch.bfloat16, enabled=half):
+        with torch.random.fork_rng(), torch.autocast(self.device, torch.bfloat16, enabled=half):
+            torch.manual_seed(int(rng.integers(2**62)))
             logits = self.network(inputs.contiguous(memory_format=torch.channels_last_3d))
         by_class = (x.flatten(0, 3).T.contiguous().float() for x in (logits.movedim(1, -1), truth))
         loss_of(next(by_class), next(by_class), max(0.3 - 2 * share, 0)).backward()
