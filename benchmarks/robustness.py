@@ -134,7 +134,18 @@ def spoiled_fits(rng, model, scan, truth):
         )
         return scan.resampled(Grid.around(ends, 1.0), 0.0)
 
+    def like_mp2rage():
+        flat = remapped(scan, (0.05, 0.55, 1)).data
+        return with_data(scan, np.where(scan.data > 0, flat, rng.uniform(0, 1.2, flat.shape)))
+
+    def with_gadolinium():
+        spots = ndimage.gaussian_filter(rng.standard_normal(scan.data.shape, np.float32), 1.5)
+        vessels = (spots > 0.7 * spots.std()) & (scan.data > 0) & (scan.data < 0.5 * white(scan))
+        return with_data(scan, np.where(vessels, 1.8 * white(scan), scan.data))
+
     scans = {
+        "MP2RAGE-like contrast": like_mp2rage,
+        "Gadolinium-like spots": with_gadolinium,
         "Dark lesions": lambda: lesions(0.05),
         "Grey lesions": lambda: lesions(0.7),
         "Bright lesions": lambda: lesions(1.5),

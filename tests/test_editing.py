@@ -109,7 +109,7 @@ def test_an_island_and_a_hole_stay_in_the_volume_and_are_pointed_out(editor, fit
     hole = np.rint(apply(fit.grid.inverse, fitted_centre(editor)))
     fit = editor.paint([hole], 0)
     assert fit.volumes_mm3["Pea"] == pytest.approx(fitted.volumes_mm3["Pea"] + 2)
-    assert "4 painted or erased voxels" in fit.quality["Pea"].note
+    assert "can't follow, in voxels: 4" in fit.quality["Pea"].note
     assert np.array_equal(fit.meshes["Pea"].vertices, fitted.meshes["Pea"].vertices)
 
 

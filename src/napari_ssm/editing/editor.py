@@ -285,9 +285,9 @@ class Editor:
             for p in edits.pins
             if p.structure == name
         ):
-            notes.append(f"{unmet} of its pins are not met")
+            notes.append(f"pins that are not met: {unmet}")
         if stray := paint.out_of_reach(mesh, fit.grid, edits.painted, own):
-            notes.append(f"{stray} painted or erased voxels lie apart from its surface")
+            notes.append(f"paint that its surface can't follow, in voxels: {stray}")
         status = Quality(start.quality.dice, "edited", "; ".join(notes))
         # A move alone vouches for nothing, and neither does a neighbour's pin.
         vouched = own.any() or erased.any() or any(pin.structure == name for pin in edits.pins)

@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 from magicgui.widgets import (
     ComboBox,
     Container,
+    FloatSlider,
     Label,
     LineEdit,
     PushButton,
@@ -30,6 +31,7 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from ..options import Options
+from ..shape.model import LIMIT_SD
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 
@@ -54,6 +56,14 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
 def enable(control: PushButton, lacks: str) -> None:
     """Disable a button that lacks something, and let its tooltip say what."""
     control.enabled, control.tooltip = not lacks, lacks or control.native.property("purpose")
+
+
+def mode_sliders(count: int) -> list[FloatSlider]:
+    tooltip = "Standard deviations from the mean"
+    return [
+        FloatSlider(min=-LIMIT_SD, max=LIMIT_SD, step=0.05, label=f"Mode {n + 1}", tooltip=tooltip)
+        for n in range(count)
+    ]
 
 
 def row(*widgets: Widget) -> Container:

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 import numpy as np
-from magicgui.widgets import CheckBox, Container, FloatSlider, FloatSpinBox
+from magicgui.widgets import CheckBox, Container, FloatSpinBox
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtGui import QColor
@@ -17,7 +17,18 @@ from ..batch import save_in_place
 from ..editing.editor import Editor
 from ..geometry.transforms import apply
 from ..shape.model import LIMIT_SD
-from .controls import Section, Text, ask_target, button, column, enable, fill, row, table
+from .controls import (
+    Section,
+    Text,
+    ask_target,
+    button,
+    column,
+    enable,
+    fill,
+    mode_sliders,
+    row,
+    table,
+)
 from .session import Session
 from .side_views import SideView
 from .tasks import Tasks
@@ -83,16 +94,7 @@ class EditPanel(Container):
         self.reset_button = button(
             "Reset", "Drop its pins, paint and moves.", partial(self._on_selected, Editor.reset)
         )
-        self.modes = [
-            FloatSlider(
-                min=-LIMIT_SD,
-                max=LIMIT_SD,
-                step=0.05,
-                label=f"Mode {n + 1}",
-                tooltip="Standard deviations",
-            )
-            for n in range(_MODES)
-        ]
+        self.modes = mode_sliders(_MODES)
         self.whole = Section(
             "Selected structure",
             row(self.only, self.lock),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 import numpy as np
-from magicgui.widgets import CheckBox, Container, FloatSlider, SpinBox
+from magicgui.widgets import CheckBox, Container, SpinBox
 from napari.components import ViewerModel
 from napari.layers import Surface
 from qtpy.QtCore import QTimer
@@ -14,7 +14,7 @@ from ..geometry.transforms import Array, apply
 from ..model import Model
 from ..shape.model import LIMIT_SD
 from . import space, views
-from .controls import button, column, row
+from .controls import button, column, mode_sliders, row
 from .drawing import Drawing, index_values, structure_colours
 from .variance_plot import VariancePlot
 
@@ -29,16 +29,7 @@ class Explorer(Container):
         self.layer: Surface | None = None
         self.scores: Array = np.empty(0)
         self._moving = 0
-        self.sliders = [
-            FloatSlider(
-                min=-LIMIT_SD,
-                max=LIMIT_SD,
-                step=0.05,
-                label=f"Mode {n + 1}",
-                tooltip="Standard deviations from the mean",
-            )
-            for n in range(_SLIDERS)
-        ]
+        self.sliders = mode_sliders(_SLIDERS)
         self.first = SpinBox(
             min=1, value=1, label="From mode", tooltip="The mode that the first slider moves."
         )
