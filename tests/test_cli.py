@@ -10,6 +10,7 @@ import pytest
 from shapes import off_surface
 
 import napari_ssm as ssm
+from napari_ssm.batch import save_in_place
 from napari_ssm.cli import main
 from napari_ssm.samples import synthetic_case
 
@@ -147,3 +148,12 @@ def test_bad_input_is_one_line_and_a_failure(words, cause, cohort, tmp_path, mon
     assert run(*(cohort if word == "COHORT" else word for word in words.split())) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_an_output_folder_never_mixes_up_cases(model_file, cohort, fitted, tmp_path):
+    run("fit", cohort / "images/case00.nii.gz", "--model", model_file, "-o", tmp_path)
+    before = (tmp_path / "volumes.csv").read_text()
+    with pytest.raises(ssm.SsmError, match="another scan"):
+        save_in_place(fitted, tmp_path / "case00.ssmfit")
+    assert run("correspond", cohort, "--model", model_file, "-o", tmp_path) == 1
+    assert (tmp_path / "volumes.csv").read_text() == before

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,7 @@ def fit_scans(
     def fit(path: Path) -> Fit:
         return fit_model(model, read_volume(path, orientation), start_mm)
 
+    _check_origin(results, "scan")
     names = results.begin(model.structures, scans)
     work = {case: partial(fit, path) for case, path in zip(names, scans, strict=True)}
     return _run(model, work, results, overwrite_edits, progress)
@@ -72,7 +74,8 @@ def fit_cohort_labels(
         scan = case.read_image() if case.image else None
         return fit_labels(model, case.read_labels(), scan, values)
 
-    names = results.begin(model.structures, _sources(cohort))
+    _check_origin(results, "labels")
+    names = results.begin(model.structures, list(cohort.sources.values()))
     work = {name: partial(fit, case) for name, case in zip(names, cohort.cases, strict=True)}
     return _run(model, work, results, overwrite_edits, progress, with_meshes=True)
 
@@ -82,7 +85,7 @@ def correspond_cohort(
 ) -> Correspondence:
     """Correspond a cohort's labels, and write the result."""
     found = correspond(shapes_of(cohort, progress), options, progress)
-    sources = dict(zip((case.name for case in cohort.cases), _sources(cohort), strict=True))
+    sources = cohort.sources
     write_correspondence(found, tuple(cohort.structures.values()), sources, out)
     return found
 
@@ -121,13 +124,25 @@ def save_in_place(fit: Fit, path: Path) -> None:
     if not any(row["case"] == case for row in results.rows("volumes.csv")):
         save_fit(fit, path)
         return
+    same_scan = not path.exists() or load_fit(path).scan.same_as(fit.scan)
+    if not same_scan or {s.name: s.number for s in results.structures()} != fit.numbers:
+        raise SsmError(f"{path}: is the result of another scan or model; choose another name.")
     results.update("volumes.csv", write_fit(fit, results, case), COLUMNS)
     if any(results.mesh_path(case, name).exists() for name in fit.meshes):
         _write_meshes(results, case, fit.usable, list(fit.meshes))
 
 
-def _sources(cohort: Cohort) -> list[Path]:
-    return [c.labels if isinstance(c.labels, Path) else Path(c.name) for c in cohort.cases]
+def _check_origin(results: Results, origin: str) -> None:
+    """Fits to scans and fits to labels of the same people would count each of them twice."""
+    listed = (results.fit_path(row["case"]) for row in results.rows("volumes.csv"))
+    for path in islice(filter(Path.exists, listed), 1):
+        try:
+            found = load_fit(path).origin
+        except SsmError:  # reported when that case is reached
+            return
+        if found != origin:
+            kind = "scans" if found == "scan" else "labels"
+            raise SsmError(f"{results.folder}: holds fits to {kind}; choose another folder.")
 
 
 def _run(

@@ -88,6 +88,9 @@ class Scan:
     digest: str = ""
     orientation: str = ""
 
+    def same_as(self, other: Scan) -> bool:
+        return (self.digest or self.path) == (other.digest or other.path)
+
     @classmethod
     def of(cls, volume: Volume) -> Scan:
         """The digest ignores the file format and the order in which the axes are stored."""
@@ -151,9 +154,7 @@ class Fit:
     def _rasterised(self) -> tuple[LabelMap, Array]:
         """The labels, and the numbers that lie under the paint."""
         meshes = {self.numbers[name]: mesh for name, mesh in self.usable.items()}
-        labels = rasterise(
-            meshes, self.grid, int(self.edits.paint.max(initial=max(self.numbers.values())))
-        )
+        labels = rasterise(meshes, self.grid, max(self.numbers.values()))
         flat = labels.data.reshape(-1)
         under = flat[self.edits.painted]
         flat[self.edits.painted] = self.edits.paint

@@ -26,6 +26,7 @@ class About:
     Attributes
     ----------
     source : what `load_model` opens it by: a bundled name or a path. Empty if it is not saved.
+    digest : tells it from other models, whatever it is called.
     """
 
     name: str = "model"
@@ -33,6 +34,7 @@ class About:
     credit: str = ""
     licence: str = ""
     source: str = ""
+    digest: str = ""
 
     @property
     def notice(self) -> str:

@@ -135,10 +135,10 @@ def judge(name: str, doubts: Doubts, out_of_view: float, calibration: Calibratio
 
 def judge_together(qualities: Mapping[str, Quality]) -> dict[str, Quality]:
     """Where most of the structures in view are in doubt, so is the scan, and so are the rest."""
-    flags = [quality.status != "ok" for quality in qualities.values() if quality.note != _OUTSIDE]
-    if 2 * sum(flags) <= len(flags):
+    seen = [quality.status for quality in qualities.values() if quality.note != _OUTSIDE]
+    if 2 * seen.count("ok") >= len(seen) and 2 * seen.count("failed") < len(seen):
         return dict(qualities)
-    note = "most structures in this scan are in doubt"
+    note = "much of the rest of this fit is in doubt"
     return {
         name: replace(quality, status="review", note=note) if quality.status == "ok" else quality
         for name, quality in qualities.items()

@@ -227,3 +227,41 @@ def test_closing_asks_about_unsaved_edits(session, monkeypatch, tmp_path):
         monkeypatch.setattr(QMessageBox, "question", lambda *_, given=given: given)
         assert closing.may_close(session) == closes
     assert same_fit(ssm.load_fit(tmp_path / "a.ssmfit"), edited)
+
+
+def test_labels_chosen_for_one_scan_are_not_used_for_the_next(viewer, widget, wait, cohort):
+    widget.source.value = viewer.open(cohort / "labels/case00.nii.gz", plugin="napari-ssm")[0]
+    widget.open(cohort / "images/case01.nii.gz")
+    wait(widget)
+    fit(widget, wait)
+    assert widget.session.fit.origin == "scan"
+
+
+def test_a_4d_layer_in_the_viewer_does_no_harm(viewer, widget, wait):
+    scan = viewer.layers[0]
+    viewer.add_image(np.zeros((3, 9, 9, 9)), units="mm")
+    widget.scan.value = scan
+    fit(widget, wait)
+    widget.view_buttons["Coronal"].native.click()
+    widget.session.go_to("Pea")
+    assert viewer.dims.order == (0, 2, 1, 3) and len(widget.session.layers.contours.vertices)
+
+
+def test_paint_from_a_script_is_an_edit_and_an_unknown_number_is_taken_back(session):
+    labels = session.layers.labels
+    labels.data_setitem(tuple(np.full((3, 1), 2)), 1)
+    labels.paint((5, 5, 5), 2)
+    assert session.fit.edits.paint.tolist().count(1) == 1 and 2 in session.fit.edits.paint
+    labels.paint((9, 9, 9), 7)
+    assert labels.data.max() == 2
+
+
+def test_selecting_an_earlier_fits_layer_brings_that_fit_forward(
+    viewer, widget, session, wait, cohort
+):
+    widget.open(cohort / "images/case01.nii.gz")
+    wait(widget)
+    fit(widget, wait)
+    session.layers.labels.visible = True
+    viewer.layers.selection.active = session.layers.labels
+    assert widget.session is session and widget.scan.value is session.scan

@@ -16,7 +16,7 @@ def autosave_folder() -> Path:
 
 
 def _key(fit: Fit) -> str:
-    what = (fit.scan.digest or fit.scan.path, fit.grid.shape, fit.model.name, fit.origin)
+    what = (fit.scan.digest or fit.scan.path, fit.grid.shape, fit.model.digest, fit.origin)
     return hashlib.sha256(repr(what).encode()).hexdigest()[:20]
 
 

@@ -110,8 +110,10 @@ class Editor:
         """
         fit, voxels = self.fit, np.asarray(voxels, int).reshape(-1, 3)
         numbers = np.broadcast_to(np.asarray(numbers, int), len(voxels))
-        if (voxels < 0).any() or (voxels >= fit.grid.shape).any() or (numbers < 0).any():
-            raise SsmError("Paint must lie within the scan, and have no negative number.")
+        if (voxels < 0).any() or (voxels >= fit.grid.shape).any():
+            raise SsmError("Paint must lie within the scan.")
+        if unknown := set(numbers.tolist()) - {0, *fit.numbers.values()}:
+            raise SsmError(f"No structure has the number {min(unknown)}, so it can't be painted.")
         old = fit.labels.data[tuple(voxels.T)]
         locked = [fit.numbers[name] for name in fit.edits.locked]
         free = ~(np.isin(old, locked) | np.isin(numbers, locked))

@@ -26,13 +26,7 @@ class Workbench:
     """Works in the model's frame; takes and gives scanner mm."""
 
     def __init__(self, model: Model, volume: Volume | None, fit: Fit, sight: Sight | None) -> None:
-        faces = model.shape.faces
-        if set(faces) != set(fit.meshes) or not all(
-            hand_of(fit.meshes[n], faces[n]) for n in faces
-        ):
-            raise SsmError(
-                f"The fit was made with {fit.model.name}, whose surfaces differ from this model's."
-            )
+        self.check_model(model, fit)
         if volume is not None and fit.scan.digest not in ("", Scan.of(volume).digest):
             raise SsmError(
                 f"{volume.name}: is not the scan that the fit was made on ({fit.scan.path})."
@@ -49,6 +43,15 @@ class Workbench:
         self._follows_scan = fit.origin == "scan"
         self._grounds: dict[Surface, Ground] = {}
         self._states: dict[tuple[Surface, tuple[tuple[float, ...], ...]], Pinned] = {}
+
+    @staticmethod
+    def check_model(model: Model, fit: Fit) -> None:
+        """Any model with the same templates will do, such as a later release of a bundled one."""
+        faces, meshes = model.shape.faces, fit.meshes
+        if set(faces) != set(meshes) or not all(hand_of(meshes[n], faces[n]) for n in faces):
+            raise SsmError(
+                f"The fit was made with {fit.model.name}, whose surfaces differ from this model's."
+            )
 
     def pinned(self, fit: Fit, name: str, start: Surface, pins: list[tuple[float, ...]]) -> Mesh:
         """A surface after its pins. Earlier states are kept, so a new pin costs one step."""

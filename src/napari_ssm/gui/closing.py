@@ -46,7 +46,7 @@ def may_close(session: Session) -> bool:
         session.discard()
     elif answer == _Answer.Save and (path := ask_target("Save the fit", suggested_path(session))):
         try:
-            save_in_place(session.fit, path)
+            save_in_place(session.to_save(session.fit), path)
             session.mark_saved(session.fit, path)
         except SsmError as error:
             QMessageBox.warning(None, "napari-ssm", str(error))

@@ -137,22 +137,28 @@ class CorrespondenceWidget(Panel):
                 shapes, structures = shapes_in(layers, everything, names, progress)
             else:
                 cohort = read_cohort(folder).only(names)
+                sources.update(cohort.sources)
                 shapes, structures = shapes_of(cohort, progress), list(cohort.structures.values())
             return correspond(replace(shapes, landmarks=landmarks), options, progress), structures
 
-        self.tasks.run(work, self._done)
+        files = {x.name: space.kept(x, "volume") for x in layers}
+        sources = {name: volume.path for name, volume in files.items() if volume and volume.path}
+        self.tasks.run(work, lambda result: self._done(result, sources))
 
     def save(self, folder: Path | None) -> None:
         if folder and self._workspace.correspondence:
             found, structures = self._workspace.correspondence
-            sources = {case: folder / file_safe(case) for case in (*found.cases, *found.skipped)}
+            known = self._workspace.sources
+            sources = {c: known.get(c, Path(file_safe(c))) for c in (*found.cases, *found.skipped)}
             self.tasks.run(
                 lambda _: write_correspondence(found, structures, sources, folder),
                 lambda _: self.tasks.say(f"Saved the meshes in {folder}."),
             )
 
-    def _done(self, result: tuple[Correspondence, Sequence[Structure]]) -> None:
-        found = result[0]
+    def _done(
+        self, result: tuple[Correspondence, Sequence[Structure]], sources: dict[str, Path]
+    ) -> None:
+        found, self._workspace.sources = result[0], sources
         self._workspace.correspondence = found, tuple(result[1])
         self._workspace.changed.emit()
         rows = [(case, f"{found.residual_mm[case]:.2f}") for case in _worst_first(found)]

@@ -169,7 +169,7 @@ class EditPanel(Container):
                 session.mark_saved(fit, target)
                 self._tasks.say(f"Saved {target}.")
 
-            self._tasks.run(lambda _: save_in_place(fit, target), saved)
+            self._tasks.run(lambda _: save_in_place(session.to_save(fit), target), saved)
 
     def _edit(self, action: Callable[[Editor], object]) -> None:
         if self.session:
@@ -192,6 +192,8 @@ class EditPanel(Container):
 
     def _tool(self, part: str, mode: str) -> None:
         if self.session:
+            if part == "labels":  # the brush works on a slice
+                self._viewer.dims.ndisplay = 2
             self.session.layers.add_to_viewer(self.session.scan)
             layer: Layer = getattr(self.session.layers, part)
             self._viewer.layers.selection.active = layer
@@ -213,7 +215,7 @@ class EditPanel(Container):
             view.update()
 
     def follow_slice(self, _: object) -> None:
-        if self.session and self._viewer.dims.ndim == 3:
+        if self.session and self._viewer.dims.ndim >= 3:
             grid, (axis, index) = self.session.layers.grid, self.session.layers.plane
             voxel = apply(grid.inverse, self.session.cursor)
             if np.rint(voxel[axis]) != index:

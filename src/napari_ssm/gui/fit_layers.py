@@ -85,7 +85,7 @@ class FitLayers:
     @property
     def plane(self) -> tuple[int, int]:
         """The axis that is sliced, and the index of the voxel slice on screen."""
-        axis = self.viewer.dims.order[-3] - self.viewer.dims.ndim + 3
+        axis = max(self.viewer.dims.order[-3] - self.viewer.dims.ndim + 3, 0)
         return axis, int(np.rint(self.labels.world_to_data(self.viewer.dims.point)[axis]))
 
     def add_to_viewer(self, scan: Image | None) -> None:
@@ -99,7 +99,9 @@ class FitLayers:
         for layer in self.viewer.layers:
             other = space.kept(layer, "placement")
             if other and layer is not scan:
-                covers = isinstance(layer, Image) and scan is not None
+                covers = (isinstance(layer, Image) and scan is not None) or space.kept(
+                    layer, "alone"
+                )
                 if covers or not space.same_tilt(other.tilt, self.placement.tilt):
                     layer.visible = False
         for layer in self.all:
@@ -179,6 +181,6 @@ class FitLayers:
         if not self.contours.visible or self.viewer.dims.ndim < 3:
             return
         wanted = self.drawing, self.plane
-        if wanted != self._drawn and wanted[1][0] >= 0:
+        if wanted != self._drawn:
             self._drawn = wanted
             self.contours.data = self.drawing.contours(*wanted[1], 0.4 * self.grid.spacing.min())

@@ -10,10 +10,11 @@ import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from psygnal import Signal
+from qtpy.QtCore import QTimer
 
 from ..archives.fits import load_fit
 from ..editing.editor import Editor
-from ..editing.workbench import placed_on
+from ..editing.workbench import Workbench, placed_on
 from ..errors import SsmError
 from ..fit import Fit, Scan
 from ..geometry.volume import Volume
@@ -61,7 +62,7 @@ class FitSessions:
         if scan is not None and scan not in self._viewer.layers:
             raise SsmError(f"{name} was closed during the fit.")
         new = editor.fit
-        alike = (s for s in self._all if s.scan is scan and s.fit.model == new.model)
+        alike = (s for s in self._all if s.scan is scan and s.fit.model.digest == new.model.digest)
         session = next(
             (s for s in alike if s.fit.origin == new.origin == "scan" and not path), None
         )
@@ -88,11 +89,18 @@ class FitSessions:
         if own and self.active not in own:
             self._activate(own[-1])
 
+    def follow_selection(self, event: Any) -> None:
+        """Edits go to the selected layer's fit, so that fit must be the one in the panel."""
+        for session in self._all[:-1]:
+            if event.value in session.layers.all and event.value.visible:
+                self._activate(session, event.value)
+
     def end_with(self, event: Any) -> None:
         """Closing a scan ends its fits. Their unsaved edits stay in the autosave folder."""
         for session in [s for s in self._all if event.value is (s.scan or s.layers.labels)]:
             self._all.remove(session)
             session.layers.set_shown(False)
+            QTimer.singleShot(0, session.layers.remove_from_viewer)  # not while napari removes one
             self.activated.emit(self.active)
             if self.active:
                 self.active.layers.set_shown(True)
@@ -111,8 +119,12 @@ class FitSessions:
         def work(_: Progress) -> tuple[Image | None, Volume | None, Editor] | SsmError:
             nonlocal wanted
             try:
-                entry = str(model or fit.model.source or f"{fit.model.name} (not saved)")
-                loaded, wanted = self._workspace.model(entry), "scan"
+                offered = self._workspace.entry_for(fit.model)
+                entry = str(model or offered or fit.model.source or f"{fit.model.name}.ssm")
+                loaded = self._workspace.model(entry)
+                Workbench.check_model(loaded, fit)
+                self._tasks.post(lambda: self._workspace.add_model(loaded))
+                wanted = "scan"
                 if not fit.scan.digest:
                     return None, None, Editor(loaded, None, fit)
                 same = ((x, v) for x, v in images if v and Scan.of(v).digest == fit.scan.digest)
@@ -143,13 +155,13 @@ class FitSessions:
 
         self._tasks.run(work, done)
 
-    def _activate(self, session: Session) -> None:
+    def _activate(self, session: Session, layer: Layer | None = None) -> None:
         self._all[:] = [*(other for other in self._all if other is not session), session]
         for other in self._all[:-1]:
             other.layers.set_shown(False)
         session.layers.add_to_viewer(session.scan)
         self.activated.emit(session)
-        self._viewer.layers.selection.active = session.layers.pins
+        self._viewer.layers.selection.active = layer or session.layers.pins
         session.move_cursor(session.cursor, look=True)
 
     def _offer_recovery(self, session: Session) -> None:

@@ -122,7 +122,8 @@ class FitWidget(Panel):
         )
 
         self._sessions.activated.connect(self._on_activated)
-        self.scan.changed.connect(self._sessions.switch_to)
+        self.scan.changed.connect(self._on_scan)
+        self.listen(viewer.layers.selection.events.active, self._sessions.follow_selection)
         for control in (self.scan, self.model, self.source):
             control.changed.connect(self.refresh)
         self.listen(self._workspace.changed, self.reset_choices)
@@ -147,6 +148,7 @@ class FitWidget(Panel):
     def refresh(self) -> None:
         lacks = "" if self.scan.value or self.source.value else "Open a scan first."
         enable(self.fit_button, "Still working." if self.tasks.busy else lacks)
+        self.fit_button.text = "Fit to the labels" if self.source.value else "Fit"
         own = self._workspace.models.get(self.model.value)
         about = own.about if own else model_about(self.model.value)
         self.about.value = " ".join(f"{text}." for text in (about.protocol, about.licence) if text)
@@ -227,10 +229,16 @@ class FitWidget(Panel):
     def _offer(self, model: Model) -> None:
         self.model.value = self._workspace.add_model(model)
 
+    def _on_scan(self, scan: Image | None) -> None:
+        self.source.value = self.start.value = None  # they belonged to the scan before
+        self._sessions.switch_to(scan)
+
     def _on_activated(self, session: Session | None) -> None:
         self.edit.attach(session)
         if session is not None and session.scan in self.scan.choices:
             self.scan.value = session.scan
+        if session is not None and (entry := self._workspace.entry_for(session.fit.model)):
+            self.model.value = entry
 
     def _on_inserted(self, event: Any) -> None:
         if isinstance(event.value, Image):

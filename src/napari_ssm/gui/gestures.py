@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from napari.layers import Layer
 from napari.utils.notifications import show_info
+from qtpy.QtCore import QTimer
 
 from ..errors import SsmError
 from ..geometry.mesh import joined
@@ -26,11 +27,12 @@ Change = tuple[list[int], list[tuple[str | None, Array]]]
 class Gestures:
     def __init__(self, session: Session) -> None:
         self._session, self._layers = session, session.layers
-        self._dragging = False
+        self._dragging = self._paint_due = False
         pins, labels = self._layers.pins, self._layers.labels
         pins.events.data.connect(self._on_pins)
         pins.events.set_data.connect(self._on_pin_drag)
         labels.events.paint.connect(self._on_paint)
+        labels.events.labels_update.connect(self._take_paint)
         labels.undo, labels.redo = session.undo, session.redo  # napari's keys call these
         for layer in (pins, self._layers.contours):
             layer.mouse_drag_callbacks.append(self._drag_contour)
@@ -140,8 +142,22 @@ class Gestures:
         return [], self._session.only or self._session.editor.nearest(on_contour)
 
     def _on_paint(self, _: object) -> None:
+        """The brush tells of a stroke after writing it, but a script's `paint` does so before."""
+        self._paint_due = True
+        self._take_paint()
+        QTimer.singleShot(0, self._last_chance)
+
+    def _last_chance(self) -> None:
+        self._take_paint()
+        self._paint_due = False
+
+    def _take_paint(self, _: object = None) -> None:
+        if not self._paint_due or self._session.showing:
+            return
         fit, shown = self._session.fit, self._layers.labels.data
         flat = np.flatnonzero(shown != self._layers.placement.data_of(fit.labels))
-        changed = np.stack(np.unravel_index(flat, shown.shape), axis=1)
-        voxels = np.rint(apply(fit.grid.inverse @ self._layers.grid.affine, changed))
-        self._session.edit(lambda editor: editor.paint(voxels, shown[tuple(changed.T)]))
+        if flat.size:
+            self._paint_due = False
+            changed = np.stack(np.unravel_index(flat, shown.shape), axis=1)
+            voxels = np.rint(apply(fit.grid.inverse @ self._layers.grid.affine, changed))
+            self._session.edit(lambda editor: editor.paint(voxels, shown[tuple(changed.T)]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from ..geometry.transforms import Array, apply
 from . import views
 from .fit_layers import FitLayers
 from .gestures import Gestures
+from .workspace import workspace_of
 
 _writer = ThreadPoolExecutor(1)  # one thread, so that writes and removals keep their order
 
@@ -95,6 +97,12 @@ class Session:
         finally:
             self.showing = False
         self.changed.emit()
+
+    def to_save(self, fit: Fit) -> Fit:
+        """The fit, naming its model's file if the model has been saved since."""
+        workspace = workspace_of(self.viewer)
+        model = workspace.models.get(workspace.entry_for(fit.model) or "")
+        return replace(fit, model=model.about) if model else fit
 
     def mark_saved(self, fit: Fit, path: Path) -> None:
         self._saved, self.path = fit, path

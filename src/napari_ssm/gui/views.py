@@ -9,7 +9,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ..geometry.transforms import Array
-from .space import kept, reference
+from .space import KEY, kept, reference
 
 ORDERS = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
 ENDS = (("S", "I"), ("A", "P"), ("R", "L"))
@@ -18,13 +18,19 @@ ENDS = (("S", "I"), ("A", "P"), ("R", "L"))
 _prepared: WeakValueDictionary[int, ViewerModel] = WeakValueDictionary()
 
 
+def _order(viewer: ViewerModel, view: str) -> tuple[int, ...]:
+    """Ours are the last three axes; another layer may add more in front."""
+    extra = viewer.dims.ndim - 3
+    return (*range(extra), *(extra + axis for axis in ORDERS.get(view, (0, 1, 2))))
+
+
 def show(viewer: ViewerModel, view: str) -> None:
     """Switch to a plane, or to '3D' from the front."""
-    if viewer.dims.ndim != 3:
+    if viewer.dims.ndim < 3:
         return
     if view != "3D":
         viewer.dims.ndisplay = 2
-    viewer.dims.order = ORDERS.get(view, (0, 1, 2))
+    viewer.dims.order = _order(viewer, view)
     if view == "3D":
         viewer.dims.ndisplay = 3
         viewer.scene.camera.set_view_direction((0.35, 1, 0), (-1, 0, 0))
@@ -34,6 +40,7 @@ def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0)
     """Add a layer that lies on no scan, hide the rest, and look at it in 3D along an axis."""
     for other in viewer.layers:
         other.visible = False
+    layer.metadata[KEY]["alone"] = True
     viewer.add_layer(layer)
     show(viewer, "3D")
     camera, (low, high) = viewer.scene.camera, layer.extent.world
@@ -46,8 +53,8 @@ def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0)
 
 
 def look_at(viewer: ViewerModel, world: Array) -> None:
-    viewer.dims.point = tuple(world)
-    centre = [world[axis] for axis in viewer.dims.displayed]
+    viewer.dims.point = point = (*viewer.dims.point[:-3], *world)
+    centre = [point[axis] for axis in viewer.dims.displayed]
     viewer.scene.camera.center = (*viewer.scene.camera.center[: 3 - len(centre)], *centre)
 
 
@@ -58,10 +65,10 @@ def prepare(viewer: ViewerModel) -> None:
     _prepared[id(viewer)] = viewer
 
     def on_view(_: object = None) -> None:
-        if reference(viewer.layers) is None or viewer.dims.ndim != 3:
+        if reference(viewer.layers) is None or viewer.dims.ndim < 3:
             return
-        if viewer.dims.ndisplay == 3 and viewer.dims.order != (0, 1, 2):
-            viewer.dims.order = (0, 1, 2)  # from any other order, 3D is drawn mirrored
+        if viewer.dims.ndisplay == 3 and viewer.dims.order != _order(viewer, "3D"):
+            viewer.dims.order = _order(viewer, "3D")  # from any other order, 3D is drawn mirrored
         if viewer.dims.ndisplay == 3:
             for layer in viewer.layers:
                 if isinstance(layer, Image) and kept(layer, "volume") is not None:
@@ -69,10 +76,10 @@ def prepare(viewer: ViewerModel) -> None:
         mark_sides()
 
     def mark_sides(_: object = None) -> None:
-        if reference(viewer.layers) is None or viewer.dims.ndim != 3:
+        if reference(viewer.layers) is None or viewer.dims.ndim < 3:
             return
         camera, text = viewer.scene.camera, viewer.canvas.overlays.text
-        right = np.eye(3)[viewer.dims.displayed[-1]] * (
+        right = np.eye(3)[(viewer.dims.displayed[-1] - viewer.dims.ndim) % 3] * (
             1 if camera.orientation[2] == "right" else -1
         )
         if viewer.dims.ndisplay == 3:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
@@ -11,7 +12,7 @@ from psygnal import Signal
 from ..archives.models import bundled_models, load_model
 from ..correspondence.register import Correspondence
 from ..geometry.volume import Structure
-from ..model import Model
+from ..model import About, Model
 from . import views
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Workspace:
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
         self.correspondence: tuple[Correspondence, tuple[Structure, ...]] | None = None
+        self.sources: dict[str, Path] = {}  # of the corresponded cases
         self.sessions: list[Session] = []
 
     def model(self, entry: str) -> Model:
@@ -35,9 +37,17 @@ class Workspace:
         load = _bundled if entry in bundled_models() else load_model
         return self.models.get(entry) or load(entry)
 
+    def entry_for(self, about: About) -> str | None:
+        """The entry of the model that a fit was made with, if it is on offer."""
+        own = (entry for entry, model in self.models.items() if model.about.digest == about.digest)
+        return next(own, about.source if about.source in bundled_models() else None)
+
     def add_model(self, model: Model) -> str:
         """Offer a model in every widget, and return its entry."""
         entry = model.about.source or f"{model.about.name} (not saved)"
+        for unsaved in [key for key, other in self.models.items() if not other.about.source]:
+            if self.models[unsaved].about.digest == model.about.digest:
+                del self.models[unsaved]
         self.models[entry] = model
         self.changed.emit()
         return entry

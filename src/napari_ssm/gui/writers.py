@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SsmError
+from ..fit import Scan
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array, affine, apply
 from ..geometry.volume import Volume
@@ -43,7 +44,9 @@ def write_labels(path: str, data: Array, settings: dict[str, Any]) -> list[str]:
 
 
 def write_image(path: str, data: Array, settings: dict[str, Any]) -> list[str]:
-    write_volume(Volume(np.asarray(data), _to_scanner(settings)), path)
+    shown = Volume(np.asarray(data), _to_scanner(settings))
+    source = settings["metadata"].get(space.KEY, {}).get("volume")
+    write_volume(shown.reoriented(Scan.of(source).orientation) if source else shown, path)
     return [path]
 
 

@@ -47,6 +47,12 @@ class Cohort:
     structures: Mapping[int, Structure]
     unlabelled: tuple[str, ...] = ()
 
+    @property
+    def sources(self) -> dict[str, Path]:
+        """Each case's label file; for labels that have none, its name."""
+        files = (c.labels if isinstance(c.labels, Path) else c.labels.path for c in self.cases)
+        return {c.name: file or Path(c.name) for c, file in zip(self.cases, files, strict=True)}
+
     def only(self, names: Sequence[str]) -> Cohort:
         """Keep the named structures; all of them if none is named."""
         known = [s.name for s in self.structures.values()]

@@ -75,8 +75,8 @@ class Locator:
             raise SsmError(
                 f"{volume.name}: the model's anatomy was not found (match {best:.2f}, usually "
                 f"{self.usual:.2f}). The likely causes are a header with the wrong orientation, "
-                "another contrast than the model was trained on, or an image of noise or of "
-                "something else."
+                "another contrast or side than the model was trained on, or an image of noise or "
+                "of something else."
             )
         sides = {np.linalg.det(p.pose) > 0: p for p in found[::-1] if p.correlation > best - 0.1}
         likely = sorted(sides.values(), key=lambda place: -place.correlation)

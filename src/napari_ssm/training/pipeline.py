@@ -126,7 +126,7 @@ def train_model(
         shape=shape,
         appearance=appearance,
         calibration=calibration,
-        about=_about(name, options, start),
+        about=replace(_about(name, options, start), digest=_identity(shape, calibration.dice)),
         provenance=_provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},
     )
 
@@ -138,7 +138,12 @@ def shapes_only(
     options = options or ShapeOptions()
     shape = build_shape_model(shapes, options.variance)
     structures = tuple(Structure(part, number) for number, part in enumerate(shape.counts, 1))
-    return Model(structures, shape, About(name), provenance=_provenance(len(shapes), options))
+    return Model(
+        structures,
+        shape,
+        About(name, digest=_identity(shape)),
+        provenance=_provenance(len(shapes), options),
+    )
 
 
 def accuracy_report(model: Model) -> str:
@@ -221,6 +226,10 @@ def _digest(examples: Sequence[Example], options: TrainOptions, start: Model | N
         digest.update(np.round(example.scan.data[::4, ::4, ::4], 1).tobytes())
         digest.update(example.labels.data.tobytes())
     return digest.hexdigest()[:16]
+
+
+def _identity(shape: ShapeModel, measured: object = None) -> str:
+    return hashlib.sha256(shape.mean.tobytes() + repr(measured).encode()).hexdigest()[:16]
 
 
 def _about(name: str, options: TrainOptions, start: Model | None) -> About:

@@ -38,8 +38,8 @@ def loss_of(logits: Tensor, truth: Tensor, balance: float) -> Tensor:
 class Trainer:
     """Muon on the convolutions and AdamW on the rest, with a running average of the weights.
 
-    Each step's patches and dropout depend only on the seed and the step, so a resumed run ends with the
-    same weights as an unbroken one.
+    Each step's patches and dropout depend only on the seed and the step, so a resumed run ends
+    with the same weights as an unbroken one.
     """
 
     def __init__(self, patches: Patches, steps: int, seed: int, start: bytes | None = None) -> None:
