@@ -49,3 +49,8 @@ class Example:
     labels: LabelMap
     values: Mapping[str, int]
     points: Mapping[str, Array]
+
+    def moved(self, matrix: Array) -> "Example":
+        points = {name: apply(matrix, part) for name, part in self.points.items()}
+        scan, labels = self.scan.moved(matrix), self.labels.moved(matrix)
+        return Example(self.case, scan, labels, self.values, points)

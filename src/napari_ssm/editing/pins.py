@@ -148,21 +148,25 @@ def _facing(cosines: Array) -> Array:
 
 
 def _through(ground: Ground, state: Pinned, clean: Mesh) -> Mesh:
-    """Bend the surface through all its pins, and leave no tangle."""
-    mesh = _bent(ground, state.mesh, state.held, wide=True)
-    for _ in range(4):
-        mesh = untangled(mesh, clean.vertices)
-        if misses(mesh, state.held).max() < MET_MM / 3:
-            return mesh
-        mesh = _bent(ground, mesh, state.held, wide=False)
-    return untangled(mesh, clean.vertices)
+    """Bend the surface through all its pins, and leave no tangle.
+
+    What untangling takes back is made up by ever wider bumps that carry both walls of a thin
+    part along, and so don't fold it.
+    """
+    mesh = untangled(_bent(ground, state.mesh, state.held), clean.vertices)
+    for width in (0.5, 0.5, 1.0, 1.0, 1.5, 2.2):
+        if misses(mesh, state.held).max() < MET_MM / 2:
+            break
+        mesh = untangled(_bent(ground, mesh, state.held, width), mesh.vertices)
+    return mesh
 
 
-def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
+def _bent(ground: Ground, mesh: Mesh, pins: Array, plain_width: float = 0.0) -> Mesh:
+    """Interpolate the pins' misses: by how errors really spread, or by plain bumps of a width."""
     feet = nearest_on(mesh, pins)
-    directions, voxel = _directions(feet, pins, mesh), ground.voxel
-    near = ground.shape.free_form.neighbours
-    normals = unit(near @ (near @ mesh.normals))
+    directions, worst = _directions(feet, pins, mesh), np.abs(feet.signed_mm).max()
+    apart = lengths(mesh.vertices[:, None] - feet.points) / ground.voxel
+    length = _LENGTH + _LENGTH_PER_MISS * worst / ground.voxel
 
     def at_feet(values: Array) -> Array:
         return np.einsum("mc,mc...->m...", feet.weights, values[feet.corners])
@@ -170,19 +174,19 @@ def _bent(ground: Ground, mesh: Mesh, pins: Array, wide: bool) -> Mesh:
     def bump(voxels: float) -> Array:
         return np.exp(-((apart / voxels) ** 2) / 2)
 
-    apart = lengths(mesh.vertices[:, None] - feet.points) / voxel
-    length = _LENGTH + _LENGTH_PER_MISS * np.abs(feet.signed_mm).max() / voxel
-    facing = _facing(normals @ feet.normals.T)
-    kernel = facing * (bump(length if wide else length / 2) + _PEAK * bump(_PEAK_LENGTH))
-    broad = _BROAD * bump(_BROAD_LENGTH) * wide
-    if wide:
+    if plain_width:
+        response = bump(plain_width * length)[..., None] * directions
+    else:
+        near = ground.shape.free_form.neighbours
+        normals, broad = unit(near @ (near @ mesh.normals)), _BROAD * bump(_BROAD_LENGTH)
+        kernel = bump(length) + _PEAK * bump(_PEAK_LENGTH)
         kernel *= np.minimum(ground.sigma[:, None] / at_feet(ground.sigma), 2)
-        kernel += broad * facing * np.outer(ground.shared, at_feet(ground.shared))
-    response = kernel[..., None] * unit(0.7 * normals[:, None] + 0.3 * directions)
-    response += broad[..., None] * directions
+        kernel += broad * np.outer(ground.shared, at_feet(ground.shared))
+        kernel *= _facing(normals @ feet.normals.T)
+        response = kernel[..., None] * unit(0.7 * normals[:, None] + 0.3 * directions)
+        response += broad[..., None] * directions
     gram = np.einsum("mpd,md->mp", at_feet(response), directions)
     amounts = np.linalg.solve(gram + 0.01 * np.eye(len(pins)), feet.signed_mm)
     shift = np.einsum("npd,p->nd", response, amounts)
-    # No vertex moves much further than the pins ask, however they are crowded.
-    most = 1.15 * np.abs(feet.signed_mm).max() + 1e-9
+    most = 1.15 * worst + 1e-9  # however the pins are crowded, no vertex moves much further
     return mesh.at(mesh.vertices + shift * (most / np.maximum(lengths(shift), most))[:, None])

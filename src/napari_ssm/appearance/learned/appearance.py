@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +19,8 @@ from ...geometry.volume import Grid, Volume
 from ...progress import Progress
 from .. import Lesson
 from ..field import FAR_OUTSIDE, FieldEvidence
-from ..scene import EMPTY
-from .inputs import network_grid, with_coordinates
+from ..scene import EMPTY, Example
+from .inputs import along_voxels, network_grid, with_coordinates
 
 _STEPS, _ADAPTING_STEPS = 3000, 800
 _SHARE_BEFORE_MEASURING = 0.7
@@ -43,11 +43,19 @@ def _to_margins(logits: Array) -> None:
             row[n] = max(row[n] - (second[n] if row[n] == first[n] else first[n]), FAR_OUTSIDE)
 
 
+def _as_seen(lesson: Lesson, grid: Grid) -> Sequence[Example]:
+    """The examples as `evidence` will show them to the network."""
+    if lesson.symmetric:
+        return lesson.examples
+    return [e.moved(np.linalg.inv(along_voxels(e.scan, grid.spacing[0]))) for e in lesson.examples]
+
+
 @dataclass(frozen=True, eq=False)
 class Learned:
     """An ONNX network, the grid in the frame that it runs on, and the structures it knows.
 
-    For a symmetric model it knows the left side, and is run again on the mirrored scan.
+    For a symmetric model it knows the left side, and is run again on the mirrored scan. Any
+    other model turns its grid onto the scan's voxels, having no midline to keep to.
     """
 
     name: ClassVar[str] = "learned"
@@ -66,6 +74,8 @@ class Learned:
     @classmethod
     def train(cls, lesson: Lesson, progress: Progress) -> Iterator[Learned]:
         grid = network_grid(lesson.examples, lesson.symmetric, lesson.options.fluid)
+        if not lesson.symmetric:
+            grid = network_grid(_as_seen(lesson, grid), False, lesson.options.fluid)
         return cls(b"", grid, tuple(lesson.faces)).continued(lesson, progress)
 
     def continued(self, lesson: Lesson, progress: Progress) -> Iterator[Learned]:
@@ -76,7 +86,7 @@ class Learned:
 
         options = lesson.options
         steps = options.steps or (_ADAPTING_STEPS if self.network else _STEPS)
-        patches = Patches(lesson.examples, self.grid, options.fluid)
+        patches = Patches(_as_seen(lesson, self.grid), self.grid, options.fluid)
         trainer = Trainer(patches, steps, options.seed, self.network)
         for until, among in (
             (round(_SHARE_BEFORE_MEASURING * steps), lesson.first),
@@ -106,12 +116,14 @@ class Learned:
             _to_margins(logits.reshape(len(logits), -1))
             return logits[1:]
 
-        grids = [self.grid, self.grid.moved(MIRROR)][: 1 + bool(twins)]
+        grids = [self.grid, self.grid.moved(MIRROR)]
+        if not twins:
+            grids = [self.grid.moved(along_voxels(scan, self.grid.spacing[0]))]
         with ThreadPoolExecutor(min(len(grids), os.cpu_count() or 1)) as pool:
             sides = list(pool.map(margins, grids))
         fields = {}
         for n, name in enumerate(self.structures):
-            fields[name] = Volume(sides[0][n], self.grid.affine)
+            fields[name] = Volume(sides[0][n], grids[0].affine)
             if twins.get(name) == name:  # each side's own half, joined at the midline
                 half = int(np.ceil(apply(self.grid.inverse, np.zeros(3))[0]))
                 both = np.concatenate([sides[0][n, :half], sides[1][n, half - 1 :: -1]])

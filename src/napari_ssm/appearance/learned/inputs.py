@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...geometry.transforms import Array, affine
-from ...geometry.volume import Grid
+from ...geometry.transforms import Array, affine, apply, nearest_orthogonal
+from ...geometry.volume import Grid, Volume
 from ..scene import Example
 
 _MOST_VOXELS = 1_000_000
 _STRIDE = 8
+_MOST_TURN_DEGREES = 25
 
 
 def with_coordinates(image: Array, start: ArrayLike, whole: Sequence[int]) -> Array:
@@ -20,6 +21,21 @@ def with_coordinates(image: Array, start: ArrayLike, whole: Sequence[int]) -> Ar
     for axis, index in enumerate(np.ix_(*map(np.arange, image.shape))):
         channels[axis + 1] = (index + np.asarray(start)[axis]) * (2 / whole[axis]) - 1
     return channels
+
+
+def along_voxels(scan: Volume, spacing: float) -> Array:
+    """The small turn and scale, in the frame, that lays the network's grid on a scan's voxels.
+
+    People label slice by slice, so borders that they define follow the scan's planes. On its
+    own voxels the network also sees them unblurred. A scan that lies too far off gets no move.
+    """
+    upright = scan.reoriented("RAS")
+    axes, sizes = upright.affine[:3, :3], upright.grid.spacing / spacing
+    linear = axes / spacing if np.abs(np.log(sizes)).max() < 0.25 else nearest_orthogonal(axes)
+    if np.trace(nearest_orthogonal(linear)) < 1 + 2 * np.cos(np.radians(_MOST_TURN_DEGREES)):
+        return np.eye(4)
+    first = apply(upright.affine, np.rint(apply(upright.grid.inverse, np.full(3, spacing / 2))))
+    return affine(linear, first - linear @ np.full(3, spacing / 2))
 
 
 def network_grid(examples: Sequence[Example], symmetric: bool, fluid: Sequence[int]) -> Grid:
