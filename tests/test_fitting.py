@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from shapes import overlap
+from shapes import ball, overlap
 
 import napari_ssm as ssm
+from napari_ssm.appearance.field import FieldEvidence
 from napari_ssm.archives.models import _BUNDLED, bundled_models
 from napari_ssm.geometry.tangles import tangled_faces
-from napari_ssm.geometry.transforms import MIRROR, affine, rotation
-from napari_ssm.geometry.volume import Volume
+from napari_ssm.geometry.transforms import MIRROR, affine, lengths, rotation
+from napari_ssm.geometry.volume import Grid, Volume
+from napari_ssm.shape.deform import Deformable
 from napari_ssm.training.spoiling import with_ball
 
 # Centres in MNI space, which the sample scan is in.
@@ -144,3 +146,11 @@ def test_bundled_models_agree_with_manual_labels(data, name, least):
         truth = replace(case.read_labels(), data=numbers[case.read_labels().data])
         scores.append(overlap(ssm.fit_model(model, case.read_image()).labels, truth))
     assert np.mean(scores) > least
+
+
+def test_a_separate_blob_of_evidence_far_away_does_not_pull_the_surface():
+    grid = Grid.around(np.array([[-15.0, -15, -15], [50, 15, 15]]), 1.0)
+    true, false = (r - lengths(grid.points() - (x, 0, 0)) for r, x in ((8, 2), (10, 36)))
+    evidence = FieldEvidence(Volume(np.maximum(true, false), grid.affine))
+    *_, mesh = Deformable(ball(6)).steps(evidence.observe, evidence.stages, 1.0)
+    assert lengths(mesh.vertices - (2, 0, 0)) == pytest.approx(8, abs=0.15)

@@ -103,7 +103,11 @@ def judged(model: Model, name: str, mesh: Mesh, sight: Sight, grid: Grid) -> Sur
         mesh.moved(pose), model.deformables[name].mesh.moved(pose), grid
     )
     sigma = quality.sigma_of(doubts, calibration) * np.float32(abs(np.linalg.det(pose)) ** (1 / 3))
-    return Surface(mesh.moved(pose), sigma, quality.judge(name, doubts, missing, calibration))
+    return Surface(
+        model.deformables[name].untangled(mesh, pose),
+        sigma,
+        quality.judge(name, doubts, missing, calibration),
+    )
 
 
 def fit_labels(

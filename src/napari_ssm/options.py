@@ -60,6 +60,11 @@ class TrainOptions(CorrespondOptions, ShapeOptions):
         description="The network's training steps, about ten a second; 0 takes 3000, or 800 when "
         "adapting a model.",
     )
+    regularisation: Literal["strong", "gentle"] = Field(
+        default="strong",
+        description="How much the network's patches are warped. gentle suits many structures "
+        "whose borders are defined by their place, as in a whole brain.",
+    )
     seed: int = Field(default=0, ge=0, description="The same seed gives the same model.")
     fluid: tuple[int, ...] = Field(
         default=(),

@@ -19,6 +19,7 @@ from ..shape.solver import Observations
 FAR_OUTSIDE = -12.0
 _LEAST_PIECE = 0.1
 _BORDER_POINTS = 400
+_STRAY_VOXELS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +34,12 @@ class FieldEvidence:
         return float(self.field.grid.spacing.min())
 
     @cached_property
-    def _border(self) -> tuple[Array, Array]:
-        """Points on the border of the field's main pieces, and their outward normals."""
+    def _border(self) -> tuple[Array, Array, Array]:
+        """Points on the border of the field's main pieces, their outward normals, and pieces."""
         part = self.field.cropped(occupied_box(self.field.data > 0))
         pieces, count = ndimage.label(part.data > 0)
         if count == 0:
-            return np.empty((0, 3)), np.empty((0, 3))
+            return np.empty((0, 3)), np.empty((0, 3)), np.empty(0, int)
         sizes = np.bincount(pieces.ravel())
         sizes[0] = 0
         inside = np.pad((sizes >= _LEAST_PIECE * sizes.max())[pieces], 1)
@@ -46,9 +47,10 @@ class FieldEvidence:
             [np.roll(inside, s, axis) for axis in range(3) for s in (-1, 1)]
         )
         voxels = np.argwhere(inside & ~core) - 1
-        points = apply(part.affine, voxels[:: 1 + len(voxels) // _BORDER_POINTS])
+        voxels = voxels[:: 1 + len(voxels) // _BORDER_POINTS]
+        points = apply(part.affine, voxels)
         normals = -unit(self.field.gradient(points, self.voxel_mm))
-        return points + 0.4 * self.voxel_mm * normals, normals
+        return points + 0.4 * self.voxel_mm * normals, normals, pieces[tuple(voxels.T)]
 
     def _exits(self, mesh: Mesh, reach_mm: float) -> Array:
         field, step = self.field, self.voxel_mm / 2
@@ -72,13 +74,18 @@ class FieldEvidence:
         return seen
 
     def _pulls(self, mesh: Mesh) -> Observations:
-        """A border that no profile reaches pulls the nearest vertex that faces its way."""
-        points, normals = self._border
+        """A border that no profile reaches pulls the nearest vertex that faces its way.
+
+        A separate piece that lies far beyond the nearest one is something else, and is ignored.
+        """
+        points, normals, pieces = self._border
         ours = np.hstack([mesh.vertices, 2 * self.voxel_mm * mesh.normals])
         theirs = np.hstack([points, 2 * self.voxel_mm * normals])
         vertex = KDTree(ours, balanced_tree=False, compact_nodes=False).query(theirs, eps=0.5)[1]
         gaps = points - mesh.vertices[vertex]
         far = (lengths(gaps) > 1.5 * mesh.spacing) & (dot(normals, mesh.normals[vertex]) > -0.2)
+        near = lengths(gaps) < lengths(gaps).min(initial=np.inf) + _STRAY_VOXELS * self.voxel_mm
+        far &= np.isin(pieces, pieces[near])
         sigma = np.full(len(points), self.voxel_mm * np.sqrt(len(points) / len(ours)))
         return Observations(vertex, unit(gaps), points, sigma)[far]
 

@@ -10,6 +10,7 @@ from ..fit import Fit, Scan, Surface
 from ..fitting import judged
 from ..geometry.distances import nearest_on
 from ..geometry.mesh import Mesh
+from ..geometry.tangles import untangled
 from ..geometry.transforms import Array, apply, dot
 from ..geometry.volume import Volume
 from ..model import Model, Sight
@@ -68,7 +69,7 @@ class Workbench:
             self._states[key] = state
         for key in list(self._states)[:-_KEPT_STATES]:
             del self._states[key]
-        return state.mesh.moved(self.pose)
+        return untangled(state.mesh.moved(self.pose), start.mesh.vertices)
 
     def ground(self, fit: Fit, name: str, start: Surface) -> Ground:
         if start not in self._grounds:
@@ -111,7 +112,7 @@ class Workbench:
             raise SsmError(f"{name} has modes 0 to {len(scores) - 1}, not {mode}.")
         change = modes[..., mode] * (np.clip(score, -LIMIT_SD, LIMIT_SD) - scores[mode])
         mesh = surface.mesh.at(surface.mesh.vertices + change).moved(self._to_frame)
-        return replace(surface, mesh=self.model.deformables[name].untangled(mesh).moved(self.pose))
+        return replace(surface, mesh=self.model.deformables[name].untangled(mesh, self.pose))
 
 
 def placed_on(volume: Volume, fit: Fit) -> Volume:

@@ -129,14 +129,17 @@ def table(tooltip: str, height: int) -> Table:
 
 
 def fill(made: Table, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Replace a table's cells, and keep its selection."""
+    """Replace a table's cells, and keep its selection and scrolling."""
     selected, header = made.native.currentRow(), made.native.horizontalHeader()
+    scrolled = made.native.verticalScrollBar().value()
     header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
     made.value = [[str(cell) for cell in cells] for cells in rows], range(len(rows)), columns
     made.native.resizeColumnsToContents()
     header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
     if 0 <= selected < len(rows):
         made.native.selectRow(selected)
+    made.native.doItemsLayout()
+    made.native.verticalScrollBar().setValue(scrolled)
 
 
 class OptionsForm(Generic[AnyOptions]):

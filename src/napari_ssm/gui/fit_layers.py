@@ -80,7 +80,7 @@ class FitLayers:
 
     @property
     def pin_size(self) -> float:
-        return float(2.2 * self.grid.spacing.min() / self.grid.spacing[-1])
+        return float(1.6 * self.grid.spacing.min() / self.grid.spacing[-1])
 
     @property
     def plane(self) -> tuple[int, int]:

@@ -81,9 +81,13 @@ class Deformable:
         height = near @ dot(mesh.vertices - near @ mesh.vertices, mesh.normals)
         return height[:, None] * mesh.normals / 4
 
-    def untangled(self, mesh: Mesh) -> Mesh:
+    def untangled(self, mesh: Mesh, pose: Array | None = None) -> Mesh:
+        """The mesh without tangles, after a pose if given: a stretch can sharpen a crease."""
         own = self.mesh.vertices
-        return untangled(mesh, apply(align(own, mesh.vertices, "similarity"), own))
+        clean = apply(align(own, mesh.vertices, "similarity"), own)
+        if pose is not None:
+            mesh, clean = mesh.moved(pose), apply(pose, clean)
+        return untangled(mesh, clean)
 
 
 def _thinned(seen: Observations) -> Observations:

@@ -218,7 +218,8 @@ def _as_model_names(cohort: Cohort, model: Model) -> Cohort:
 
 def _digest(examples: Sequence[Example], options: TrainOptions, start: Model | None) -> str:
     """Names a checkpoint, so that other data or options never resume from it."""
-    digest = hashlib.sha256(repr((options.steps, options.seed, options.fluid)).encode())
+    chosen = (options.steps, options.seed, options.fluid, options.regularisation)
+    digest = hashlib.sha256(repr(chosen).encode())
     if start and isinstance(start.appearance, Learned):
         digest.update(start.appearance.network)
     for example in examples:

@@ -21,6 +21,7 @@ from .. import Lesson
 from ..field import FAR_OUTSIDE, FieldEvidence
 from ..scene import EMPTY, Example
 from .inputs import along_voxels, network_grid, with_coordinates
+from .regularisation import REGULARISATIONS
 
 _STEPS, _ADAPTING_STEPS = 3000, 800
 _SHARE_BEFORE_MEASURING = 0.7
@@ -86,7 +87,8 @@ class Learned:
 
         options = lesson.options
         steps = options.steps or (_ADAPTING_STEPS if self.network else _STEPS)
-        patches = Patches(_as_seen(lesson, self.grid), self.grid, options.fluid)
+        strength = REGULARISATIONS[options.regularisation]
+        patches = Patches(_as_seen(lesson, self.grid), self.grid, options.fluid, strength)
         trainer = Trainer(patches, steps, options.seed, self.network)
         for until, among in (
             (round(_SHARE_BEFORE_MEASURING * steps), lesson.first),

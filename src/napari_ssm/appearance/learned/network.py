@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTHS = (16, 32, 64, 96)
-_DROPOUT = 0.2
 
 
 class Block(nn.Module):
@@ -18,7 +17,7 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
         super().__init__()
-        self.size, self.stride = size, stride
+        self.size, self.stride, self.dropout = size, stride, 0.0
         self.weight = nn.Parameter(torch.empty(outputs, size**3 * inputs))
         nn.init.kaiming_uniform_(self.weight)
         self.norm = nn.BatchNorm3d(outputs)
@@ -29,8 +28,7 @@ class Block(nn.Module):
         bias = None if self.training else torch.zeros(len(kernel), device=x.device)
         x = functional.conv3d(x, kernel, bias, self.stride, (self.size - 1) // 2)
         x = functional.relu(self.norm(x), inplace=True)
-        wide = len(kernel) >= WIDTHS[2]
-        return functional.dropout3d(x, _DROPOUT) if wide and self.training else x
+        return functional.dropout3d(x, self.dropout) if self.dropout and self.training else x
 
 
 class UNet(nn.Module):
@@ -58,6 +56,12 @@ class UNet(nn.Module):
         for n in reversed(range(len(levels))):
             x = self.up[n](levels[n] + self._doubled(self.narrow[n](x)))
         return self.last(x)
+
+    def set_dropout(self, share: float) -> None:
+        """Drop whole channels of the two widest levels while training."""
+        for block in self.modules():
+            if isinstance(block, Block) and len(block.weight) >= WIDTHS[2]:
+                block.dropout = share
 
     def _doubled(self, x: Tensor) -> Tensor:
         """Nearest-neighbour upsampling. onnxruntime gathers 15 times faster than it resizes."""

@@ -12,6 +12,7 @@ from ...geometry.volume import Grid, LabelMap
 from ..scene import EMPTY, Example
 from .ageing import Fluid
 from .inputs import with_coordinates
+from .regularisation import Regularisation
 from .scanners import blobs, fill_empty, rescan, smooth_noise
 
 PATCH = (32, 32, 32)
@@ -27,8 +28,14 @@ class Patches:
     fluid : the label values of fluid spaces, which are swollen to simulate ageing.
     """
 
-    def __init__(self, examples: Sequence[Example], grid: Grid, fluid: Sequence[int]) -> None:
-        self.examples, self.grid = examples, grid
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        grid: Grid,
+        fluid: Sequence[int],
+        strength: Regularisation,
+    ) -> None:
+        self.examples, self.grid, self.strength = examples, grid, strength
         self.shape = tuple(min(pair) for pair in zip(PATCH, grid.shape, strict=True))
         self._voxels = np.indices(self.shape, np.float32)
         learned = {value for example in examples for value in example.values.values()}
@@ -47,7 +54,7 @@ class Patches:
     def draw(self, rng: Generator, among: Sequence[int]) -> tuple[Array, Array]:
         """One patch from one of the examples with these indices."""
         index = rng.choice(among)
-        example, plain = self.examples[index], rng.random() < 0.45
+        example, plain = self.examples[index], rng.random() < self.strength.plain_share
         start = self._start(rng, example)
         points = self._warped(rng, start)
 
@@ -93,16 +100,14 @@ class Patches:
         return np.clip(np.rint(start), 0, room).astype(int)
 
     def _warped(self, rng: Generator, start: Array) -> Array:
-        """Frame positions of the patch's voxels under a random affine and elastic warp.
-
-        It is strong because the network otherwise learns each label's quirks by heart.
-        """
+        """Frame positions of the patch's voxels under a random affine and elastic warp."""
         centre = np.divide(self.shape, 2)
-        stretch = rng.normal(0, 0.04) * np.eye(3) + rng.normal(0, 0.055, (3, 3))
-        linear = rotation(rng.normal(0, 6.5, 3)) @ (np.eye(3) + stretch)
+        stretch = rng.normal(0, 0.04) * np.eye(3) + rng.normal(0, self.strength.shear, (3, 3))
+        linear = rotation(rng.normal(0, self.strength.turn_degrees, 3)) @ (np.eye(3) + stretch)
         shift = start + centre - linear @ centre + rng.normal(0, 1.3, 3)
         matrix = (self.grid.affine @ affine(linear, shift))[:3].astype(np.float32)
-        elastic = np.stack([self._noise(rng, 10) for _ in range(3)]) * rng.uniform(0.8, 2.2)
+        elastic = np.stack([self._noise(rng, 10) for _ in range(3)])
+        elastic *= rng.uniform(*self.strength.elastic_voxels)
         points = matrix[:, :3] @ (self._voxels + elastic).reshape(3, -1) + matrix[:, 3:]
         return points.T.astype(float, order="C").reshape(*self.shape, 3)
 

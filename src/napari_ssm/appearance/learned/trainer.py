@@ -49,12 +49,15 @@ class Trainer:
             torch.manual_seed(seed)
             fresh = UNet(len(patches.examples[0].values) + 1)
         self.network = (from_onnx(start) if start else fresh).to(self.device)
+        self.network.set_dropout(patches.strength.dropout)
         self.average = copy.deepcopy(self.network)
         self.rate = _RATE / 8 if start else _RATE
         matrices = [p for p in self.network.parameters() if p.ndim == 2]
         rest = [p for p in self.network.parameters() if p.ndim != 2]
         self.optimisers = [
-            torch.optim.Muon(matrices, weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(
+                matrices, weight_decay=patches.strength.weight_decay, adjust_lr_fn="match_rms_adamw"
+            ),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 
