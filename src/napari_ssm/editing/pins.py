@@ -14,7 +14,6 @@ import numpy as np
 from ..appearance import Evidence
 from ..geometry.distances import Nearest, nearest_on
 from ..geometry.mesh import Mesh
-from ..geometry.tangles import untangled
 from ..geometry.transforms import Array, dot, lengths, unit
 from ..shape.deform import Deformable, along_normals
 from ..shape.solver import Observations, solve
@@ -46,6 +45,11 @@ class Ground:
     odd: Array
     shared: Array
     evidence: Evidence | None
+    pose: Array
+
+    def untangled(self, mesh: Mesh) -> Mesh:
+        """Without tangles in the scanner's space, where the user will have it."""
+        return self.shape.untangled(mesh, self.pose).moved(np.linalg.inv(self.pose))
 
     @property
     def voxel(self) -> float:
@@ -80,7 +84,7 @@ def with_pin(ground: Ground, before: Pinned, pin: Array) -> Pinned:
         after = replace(before, held=np.vstack([held, pin]))
         if miss > _GROSS_MISS * ground.voxel:
             after = _rethought(ground, after, foot, miss)
-        after = replace(after, mesh=_through(ground, after, before.mesh))
+        after = replace(after, mesh=_through(ground, after))
         if misses(after.mesh, pin[None])[0] < MET_MM or not len(held):
             break
     return after
@@ -147,17 +151,17 @@ def _facing(cosines: Array) -> Array:
     return np.exp(1.5 * (cosines - 1))
 
 
-def _through(ground: Ground, state: Pinned, clean: Mesh) -> Mesh:
+def _through(ground: Ground, state: Pinned) -> Mesh:
     """Bend the surface through all its pins, and leave no tangle.
 
     What untangling takes back is made up by ever wider bumps that carry both walls of a thin
     part along, and so don't fold it.
     """
-    mesh = untangled(_bent(ground, state.mesh, state.held), clean.vertices)
+    mesh = ground.untangled(_bent(ground, state.mesh, state.held))
     for width in (0.5, 0.5, 1.0, 1.0, 1.5, 2.2):
         if misses(mesh, state.held).max() < MET_MM / 2:
             break
-        mesh = untangled(_bent(ground, mesh, state.held, width), mesh.vertices)
+        mesh = ground.untangled(_bent(ground, mesh, state.held, width))
     return mesh
 
 

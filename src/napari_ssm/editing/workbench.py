@@ -10,7 +10,6 @@ from ..fit import Fit, Scan, Surface
 from ..fitting import judged
 from ..geometry.distances import nearest_on
 from ..geometry.mesh import Mesh
-from ..geometry.tangles import untangled
 from ..geometry.transforms import Array, apply, dot
 from ..geometry.volume import Volume
 from ..model import Model, Sight
@@ -69,7 +68,7 @@ class Workbench:
             self._states[key] = state
         for key in list(self._states)[:-_KEPT_STATES]:
             del self._states[key]
-        return untangled(state.mesh.moved(self.pose), start.mesh.vertices)
+        return state.mesh.moved(self.pose)
 
     def ground(self, fit: Fit, name: str, start: Surface) -> Ground:
         if start not in self._grounds:
@@ -82,7 +81,9 @@ class Workbench:
                 fit.edits.automatic.get(n, s).mesh for n, s in fit.surfaces.items() if n != name
             ]
             shape, shared = self.model.deformables[name], _shared(start.mesh, others)
-            self._grounds[start] = Ground(shape, mesh, start.sigma_mm + 1e-3, odd, shared, evidence)
+            self._grounds[start] = Ground(
+                shape, mesh, start.sigma_mm + 1e-3, odd, shared, evidence, self.pose
+            )
         return self._grounds[start]
 
     def searched(self, name: str, mesh: Mesh, before: Surface) -> Surface:
