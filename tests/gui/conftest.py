@@ -88,9 +88,9 @@ class Mouse:
 
     def drag(self, start, end, before_release=lambda: None):
         self.send(QEvent.Type.MouseButtonPress, start)
-        for point in np.linspace(start, end, 5)[1:]:
+        for point in [*np.linspace(start, end, 5)[1:], end]:
             self.send(QEvent.Type.MouseMove, point)
-            QTest.qWait(25)  # napari throttles moves
+            QTest.qWait(40)  # napari throttles moves
         before_release()
         self.send(QEvent.Type.MouseButtonRelease, end)
 

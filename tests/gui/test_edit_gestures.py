@@ -64,6 +64,7 @@ def test_the_brush_is_kept_and_shares_one_history_with_pins(
 ):
     start, end = on_contour(widget, view, 3)
     first = session.fit
+    end = apply(first.grid.affine, np.rint(apply(first.grid.inverse, end)))
     widget.edit.paint_button.native.click()
     mouse.drag(start, end)
     painted, voxel = session.fit, tuple(np.rint(apply(first.grid.inverse, end)).astype(int))

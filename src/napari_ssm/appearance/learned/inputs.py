@@ -55,6 +55,7 @@ def network_grid(examples: Sequence[Example], symmetric: bool, fluid: Sequence[i
     spacing = max(
         round(spacing, 1) or spacing, float(np.prod(high - low) / _MOST_VOXELS) ** (1 / 3)
     )
-    shape = np.maximum(np.ceil((high - low) / spacing / _STRIDE - 0.25), 2).astype(int) * _STRIDE
+    # At least four cells: PyTorch's bfloat16 gradient of a convolution over two is erratic.
+    shape = np.maximum(np.ceil((high - low) / spacing / _STRIDE - 0.25), 4).astype(int) * _STRIDE
     first = np.floor((low + high) / 2 / spacing - shape / 2) + 0.5
     return Grid(tuple(shape.tolist()), affine(np.eye(3) * spacing, first * spacing))
