@@ -37,3 +37,10 @@ def test_the_synthetic_cohort_is_what_the_code_makes(cohort):
         np.abs(ssm.read_volume(cohort / "images/case03.nii.gz").data - scan.data.astype(int)).max()
         <= 1
     )
+
+
+def test_the_tutorials_python_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert ssm.load_fit("colin27.ssmfit").quality["Left-Hippocampus"].status == "edited"
