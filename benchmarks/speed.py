@@ -59,7 +59,7 @@ def run(given):
             title,
             f"{wall:.2f}",
             f"{cpu:.2f}",
-            f"{mb:.0f}",
+            f"{mb:.0f}" if "brain" in title and mb > 0 else "",
             f"{peer / cpu:.0f}" if "brain" in title else "",
         ]
         for title, (wall, cpu, mb) in rows.items()

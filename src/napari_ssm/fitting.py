@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from . import quality
 from .appearance.field import FieldEvidence
@@ -46,6 +47,7 @@ def fit_model(
     return fit_and_sight(model, volume, start_mm, progress, watch)[0]
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # on matrices this small, more only spin
 def fit_and_sight(
     model: Model,
     volume: Volume,
