@@ -9,7 +9,7 @@ from common import table
 from speed import process
 
 import napari_ssm as ssm
-from napari_ssm.batch import fit_scans
+from napari_ssm.batch.fits import fit_scans
 
 THREE = ("Left-Caudate", "Left-Putamen", "Left-Hippocampus")
 COHORTS = {  # the data set, how many cases, and the arguments

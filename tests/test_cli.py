@@ -10,7 +10,7 @@ import pytest
 from shapes import off_surface
 
 import napari_ssm as ssm
-from napari_ssm.batch import save_in_place
+from napari_ssm.batch.fits import save_in_place
 from napari_ssm.cli import main
 from napari_ssm.samples import synthetic_case
 

@@ -1,12 +1,49 @@
-"""The `napari-ssm` command."""
+"""The `napari-ssm` command.
+
+Each subcommand is a module with a summary as its docstring, an `EXAMPLE`, `arguments(parser)` and
+`run(given)`. They import the library inside `run`, so that --help is quick.
+"""
 
 import io
 import os
 import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
 
 from ..errors import SsmError
-from .parser import build_parser
+
+COMMANDS = (
+    "demo",
+    "view",
+    "fit",
+    "train",
+    "correspond",
+    "evaluate",
+    "project",
+)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="napari-ssm",
+        description="Statistical shape models for 3D medical images. For research, not diagnosis.",
+    )
+    parser.add_argument("--version", action="version", version=version("napari-ssm"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f".{name}", __name__)
+        sub = commands.add_parser(
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            epilog=f"example:\n  napari-ssm {name} {module.EXAMPLE}",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+        module.arguments(sub)
+        sub.set_defaults(run=module.run)
+    return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -14,10 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small: more only spin
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    from . import commands
-
     try:
-        return int(getattr(commands, given.command)(given) or 0)
+        return int(given.run(given) or 0)
     except SsmError as error:
         print(f"napari-ssm: {error}", file=sys.stderr)
         return 1

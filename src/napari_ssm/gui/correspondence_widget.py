@@ -11,7 +11,7 @@ import numpy as np
 from magicgui.widgets import CheckBox, FileEdit, LineEdit
 from napari.layers import Labels, Layer, Points, Surface
 
-from ..batch import write_correspondence
+from ..batch.shapes import write_correspondence
 from ..correspondence.register import Correspondence, correspond
 from ..correspondence.shapes import shapes_of
 from ..errors import SsmError

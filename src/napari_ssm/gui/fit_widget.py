@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import napari
-from magicgui.widgets import CheckBox, ComboBox, LineEdit
-from napari.layers import Image, Labels, Layer, Points
+from magicgui.widgets import CheckBox, ComboBox
+from napari.layers import Image, Labels, Points
 
 from ..archives.fits import load_fit
 from ..archives.models import bundled_models, load_model, model_about
@@ -29,7 +29,6 @@ from .controls import (
     Section,
     Text,
     ask_file,
-    ask_folder,
     button,
     column,
     enable,
@@ -39,8 +38,8 @@ from .controls import (
 from .edit_panel import EditPanel
 from .fit_sessions import FitSessions, own_layer
 from .inputs import is_shape
+from .opening import Opener
 from .panel import Panel
-from .readers import layer_data, read_file
 from .session import Session
 from .tasks import Tasks
 from .watching import Watcher
@@ -81,21 +80,9 @@ class FitWidget(Panel):
         self.watch = CheckBox(
             text="Watch the iterations", tooltip="Show each step of the search, slowly."
         )
-        self.axes = LineEdit(
-            label="Axes point to", tooltip="Such as RAS, for a file or layer that does not say."
-        )
-        advanced = Section(
-            "Advanced",
-            self.start,
-            self.source,
-            self.axes,
-            self.watch,
-            button(
-                "Open DICOM folder…",
-                "Open a folder with one series.",
-                lambda: self.open(ask_folder("DICOM series")),
-            ),
-        )
+        self._opener = Opener(viewer, self.tasks, self.question)
+        self.axes = self._opener.axes
+        advanced = Section("Advanced", self.start, self.source, self.watch, *self._opener.controls)
         self.open_button = button(
             "Open…",
             "Open a scan, labels, a mesh, a fit or a model.",
@@ -169,15 +156,7 @@ class FitWidget(Panel):
         elif has_suffix(path, ".ssm"):
             self.tasks.run(lambda _: load_model(path), self._offer)
         else:
-            axes, layers = self.axes.value.strip() or None, list(self._viewer.layers)
-
-            def opened(data: Any) -> None:
-                self._viewer.add_layer(Layer.create(*data))
-                self.tasks.say("Press Fit." if data[2] == "image" else "")
-                if then:
-                    then()
-
-            self.tasks.run(lambda _: layer_data(read_file(path, axes), path, layers), opened)
+            self._opener.open(path, then)
 
     def fit(self) -> None:
         self.tasks.guarded(self._fit)

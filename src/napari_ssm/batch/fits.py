@@ -1,31 +1,23 @@
 """Many scans or label maps, from files to an output folder."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .archives.fits import load_fit, save_fit
-from .archives.models import save_model
-from .correspondence.register import Correspondence, correspond
-from .correspondence.shapes import shapes_of
-from .errors import SsmError
-from .fit import COLUMNS, Fit
-from .fitting import fit_labels, fit_model
-from .geometry.mesh import Mesh
-from .geometry.volume import Structure
-from .io.cohort import Case, Cohort, values_for, volumes_in
-from .io.files import replacing
-from .io.images import read_volume, write_volume
-from .io.meshes import write_mesh
-from .io.results import Results
-from .io.tables import write_table
-from .model import Model
-from .options import CorrespondOptions
-from .progress import Progress, counted, silent
-from .training import shapes_only
+from ..archives.fits import load_fit, save_fit
+from ..errors import SsmError
+from ..fit import COLUMNS, Fit
+from ..fitting import fit_labels, fit_model
+from ..geometry.mesh import Mesh
+from ..io.cohort import Case, Cohort, values_for, volumes_in
+from ..io.files import replacing
+from ..io.images import read_volume, write_volume
+from ..io.meshes import write_mesh
+from ..io.results import Results
+from ..model import Model
+from ..progress import Progress, counted, silent
 
 Rows = list[dict[str, Any]]
 
@@ -80,37 +72,6 @@ def fit_cohort_labels(
     return _run(model, work, results, overwrite_edits, progress, with_meshes=True)
 
 
-def correspond_cohort(
-    cohort: Cohort, out: Path, options: CorrespondOptions, progress: Progress = silent
-) -> Correspondence:
-    """Correspond a cohort's labels, and write the result."""
-    found = correspond(shapes_of(cohort, progress), options, progress)
-    sources = cohort.sources
-    write_correspondence(found, tuple(cohort.structures.values()), sources, out)
-    return found
-
-
-def write_correspondence(
-    found: Correspondence, structures: Sequence[Structure], sources: Mapping[str, Path], out: Path
-) -> None:
-    """Write each case's meshes, `residuals.csv`, and their model as `shapes.ssm`."""
-    results = Results(out)
-    if any(out.glob("*.ssmfit")):
-        raise SsmError(f"{out}: holds fits, whose templates differ; choose another folder.")
-    names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
-    meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
-    for case in results.cases():  # also clears the meshes of an earlier run's template
-        _write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
-    rows: Rows = [
-        {"case": names[c], "residual_mm": round(mm, 3)} for c, mm in found.residual_mm.items()
-    ]
-    rows += [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
-    write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note"))
-    if len(meshes) > 1:
-        model = shapes_only(list(meshes.values()), name="shapes")
-        save_model(replace(model, structures=tuple(structures)), out / "shapes.ssm")
-
-
 def write_fit(fit: Fit, results: Results, case: str) -> Rows:
     """Write one case's fit and label map, and return its rows of `volumes.csv`."""
     save_fit(fit, results.fit_path(case))
@@ -129,7 +90,7 @@ def save_in_place(fit: Fit, path: Path) -> None:
         raise SsmError(f"{path}: is the result of another scan or model; choose another name.")
     results.update("volumes.csv", write_fit(fit, results, case), COLUMNS)
     if any(results.mesh_path(case, name).exists() for name in fit.meshes):
-        _write_meshes(results, case, fit.usable, list(fit.meshes))
+        write_meshes(results, case, fit.usable, list(fit.meshes))
 
 
 def _check_origin(results: Results, origin: str) -> None:
@@ -175,7 +136,7 @@ def _run(
                 for stale in (path, results.labels_path(case)) if replaceable else ():
                     stale.unlink(missing_ok=True)
             if with_meshes:
-                _write_meshes(results, case, meshes, list(model.shape.counts))
+                write_meshes(results, case, meshes, list(model.shape.counts))
     finally:
         results.update("volumes.csv", rows, COLUMNS)
     return rows
@@ -188,7 +149,7 @@ def _earlier(path: Path) -> Fit:
         raise SsmError(f"{error} It may hold edits; --overwrite-edits replaces it.") from error
 
 
-def _write_meshes(
+def write_meshes(
     results: Results, case: str, meshes: Mapping[str, Mesh], names: Sequence[str]
 ) -> None:
     for name in names:

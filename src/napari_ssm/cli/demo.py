@@ -1,0 +1,41 @@
+"""Fit the sample scan, and show it or write the results."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .terminal import has_display, report
+
+EXAMPLE = "-o demo"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--out", type=Path, help="write here instead of opening a window")
+
+
+def run(given: Namespace) -> int:
+    from ..archives.models import load_model
+    from ..io.files import replacing
+    from ..samples import sample_scan
+
+    if given.out is None and has_display():
+        from ..gui.launch import launch
+
+        launch(str(sample_scan()), fit=True)
+        return 0
+    from ..archives.fits import load_fit
+    from ..batch.fits import fit_scans
+    from ..io.images import read_volume
+    from ..picture import three_planes
+
+    out, model = given.out or Path("napari-ssm-demo"), load_model("deep-brain")
+    print(
+        f"Fitting the sample scan. The first run also compiles a few kernels.\n{model.about.notice}"
+    )
+    rows = fit_scans(model, [sample_scan()], out)
+    for row in (row for row in rows if row.get("volume_mm3")):
+        print(f"  {row['structure']:24}{row['volume_mm3']:8.0f} mm3  {row['status']}")
+    fit = load_fit(out / f"{rows[0]['case']}.ssmfit")
+    with replacing(out / "colin27.png") as temporary:
+        three_planes(fit, read_volume(sample_scan())).savefig(temporary)
+    print(f"The picture is {out / 'colin27.png'}.")
+    return report(rows, out)

@@ -1,0 +1,39 @@
+"""Fit a model to scans."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .flags import MODELS, add_shared
+from .terminal import progress_bar, report
+
+EXAMPLE = "sub-01_T1w.nii.gz sub-02_T1w.nii.gz -o results"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="files or folders")
+    parser.add_argument("--model", default="deep-brain", help=f"{MODELS} (the default)")
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
+    parser.add_argument(
+        "--start", nargs=3, type=float, metavar=("R", "A", "S"), help="mm amid the structures"
+    )
+    add_shared(parser, "--orientation", "--overwrite-edits")
+
+
+def run(given: Namespace) -> int:
+    from ..archives.models import load_model
+    from ..batch.fits import fit_scans
+
+    model = load_model(given.model)
+    if model.about.notice:
+        print(model.about.notice)
+    with progress_bar() as progress:
+        rows = fit_scans(
+            model,
+            given.images,
+            given.out,
+            orientation=given.orientation,
+            start_mm=given.start,
+            overwrite_edits=given.overwrite_edits,
+            progress=progress,
+        )
+    return report(rows, given.out)

@@ -1,0 +1,53 @@
+"""The arguments that several commands share, and flags made from options."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from ..options import Options
+
+AnyOptions = TypeVar("AnyOptions", bound=Options)
+
+MODELS = (
+    "a .ssm file, or a bundled model: hippocampus, for crops, or deep-brain, which is for "
+    "non-commercial use and follows Neuromorphometrics' protocol, not FreeSurfer's"
+)
+_SHARED: dict[str, dict[str, Any]] = {
+    "cohort": {"type": Path, "help": "a folder with images/, labels/ and dseg.tsv"},
+    "results": {"type": Path, "metavar": "OUT", "help": "a folder written by fit or correspond"},
+    "--structures": {"nargs": "+", "default": [], "metavar": "NAME", "help": "only these"},
+    "--orientation": {
+        "metavar": "AXES",
+        "help": "where the voxel axes point, such as RAS, for files whose header does not say",
+    },
+    "--space": {
+        "choices": ("RAS", "LPS"),
+        "help": "the space of meshes and landmarks whose files do not say",
+    },
+    "--overwrite-edits": {"action": "store_true", "help": "replace fits that have been edited"},
+}
+
+
+def options_from(given: Namespace, kind: type[AnyOptions]) -> AnyOptions:
+    return kind(**{name: getattr(given, name) for name in kind.model_fields})
+
+
+def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
+    group = parser.add_argument_group("advanced")
+    for name, field in kind.model_fields.items():
+        settings: dict[str, Any] = {"type": field.annotation}
+        if field.annotation is bool:
+            settings = {"action": "store_true"}
+        elif get_origin(field.annotation) is Literal:
+            settings = {"choices": get_args(field.annotation)}
+        elif get_origin(field.annotation) is tuple:
+            settings = {"nargs": "+", "type": get_args(field.annotation)[0], "metavar": "N"}
+        text = f"{field.description}{f' Default: {field.default}.' if field.default else ''}"
+        group.add_argument(
+            f"--{name.replace('_', '-')}", default=field.default, help=text, **settings
+        )
+
+
+def add_shared(parser: ArgumentParser, *flags: str) -> None:
+    for flag in flags:
+        parser.add_argument(flag, **_SHARED[flag])
