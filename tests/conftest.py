@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -49,6 +50,24 @@ def unseen():
 @pytest.fixture(scope="session")
 def fitted(model, unseen):
     return ssm.fit_model(model, unseen[0])
+
+
+@pytest.fixture(scope="session")
+def scans(cohort):
+    return sorted((cohort / "images").iterdir())[:4]
+
+
+@pytest.fixture(scope="session")
+def batch(model, scans, tmp_path_factory):
+    """The output folder of an undisturbed batch. Tests that change it take `out`."""
+    folder = tmp_path_factory.mktemp("batch")
+    ssm.fit_scans(model, scans, folder, ssm.BatchOptions(jobs=1))
+    return folder
+
+
+@pytest.fixture
+def out(batch, tmp_path):
+    return shutil.copytree(batch, tmp_path / "out")
 
 
 @pytest.fixture(scope="session")

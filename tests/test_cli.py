@@ -1,4 +1,3 @@
-import csv
 import shutil
 import subprocess
 import sys
@@ -8,22 +7,13 @@ import nibabel as nib
 import numpy as np
 import pytest
 from shapes import off_surface
+from studies import rows, run
 
 import napari_ssm as ssm
-from napari_ssm.batch.fits import save_in_place
-from napari_ssm.cli import main
+from napari_ssm.batch.review import save_in_place
 from napari_ssm.samples import synthetic_case
 
 ROOT = Path(__file__).parents[1]
-
-
-def run(*words):
-    return main([str(word) for word in words])
-
-
-def rows(path):
-    with path.open(encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t" if path.suffix == ".tsv" else ","))
 
 
 def test_the_tutorials_commands_run(tmp_path, monkeypatch, capsys):

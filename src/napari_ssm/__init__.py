@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .archives.fits import load_fit, save_fit
     from .archives.models import load_model, save_model
+    from .batch.fits import fit_scans
+    from .batch.review import Review
     from .correspondence.register import correspond
     from .correspondence.shapes import Shapes, shapes_of
     from .editing.editor import Editor
@@ -26,11 +28,14 @@ if TYPE_CHECKING:
     from .projection import project
     from .samples import sample_scan, write_synthetic_cohort
     from .shape.model import ShapeModel, build_shape_model
+    from .study_options import BatchOptions
     from .training import train_model
 
 _MODULES = {
     "archives.fits": ("load_fit", "save_fit"),
     "archives.models": ("load_model", "save_model"),
+    "batch.fits": ("fit_scans",),
+    "batch.review": ("Review",),
     "correspondence.register": ("correspond",),
     "correspondence.shapes": ("Shapes", "shapes_of"),
     "editing.editor": ("Editor",),
@@ -48,6 +53,7 @@ _MODULES = {
     "projection": ("project",),
     "samples": ("sample_scan", "write_synthetic_cohort"),
     "shape.model": ("ShapeModel", "build_shape_model"),
+    "study_options": ("BatchOptions",),
     "training": ("train_model",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -11,6 +11,7 @@ from .geometry.raster import rasterise
 from .geometry.surfacing import level_surface
 from .geometry.volume import LabelMap, Volume, occupied_box
 from .io.cohort import read_cohort, values_for
+from .io.decisions import Decision
 from .io.files import PathLike
 from .io.images import read_labels
 from .io.meshes import read_mesh
@@ -38,10 +39,12 @@ def evaluate(
 ) -> list[dict[str, Any]]:
     """One row of `COLUMNS` for each structure of each case that both folders have.
 
-    A scan or structure that failed scores a Dice of 0.
+    A scan or structure that failed scores a Dice of 0. One that was excluded has no row.
     """
     results, manual = Results(Path(out)), read_cohort(cohort, orientation)
-    listed, structures = set(results.cases()), results.structures()
+    decisions = results.decisions()
+    listed = {case for case in results.cases() if not decisions.get(case, Decision()).excluded}
+    structures = results.structures()
     cases, values = (
         [c for c in manual.cases if c.name in listed],
         values_for(structures, manual.structures),
@@ -65,7 +68,7 @@ def evaluate(
                 **compare(ours, s.number, truth, values[s.name]),
             }
             for s in structures
-            if s.name in values
+            if s.name in values and not decisions.get(case.name, Decision()).omits(s.name)
         ]
     return rows
 

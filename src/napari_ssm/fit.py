@@ -141,6 +141,12 @@ class Fit:
     def numbers(self) -> dict[str, int]:
         return {structure.name: structure.number for structure in self.structures}
 
+    @cached_property
+    def digest(self) -> str:
+        """Tells these surfaces from others. Its first letter keeps it text in a spreadsheet."""
+        vertices = b"".join(mesh.vertices.tobytes() for mesh in self.meshes.values())
+        return f"s{hashlib.sha256(vertices).hexdigest()[:16]}"
+
     @property
     def usable(self) -> dict[str, Mesh]:
         """The meshes of the structures that did not fail."""

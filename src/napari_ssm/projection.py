@@ -26,8 +26,11 @@ def project(out: PathLike, model: Model, progress: Progress = silent) -> list[di
     Shapes on another template get the model's first. A case that lacks a structure has a note.
     """
     results, rows = Results(Path(out)), []
+    decisions = results.decisions()
     for case in counted(results.cases(), "Projecting", progress):
         try:
+            if case in decisions and any(map(decisions[case].omits, model.shape.counts)):
+                raise SsmError("It, or one of its structures, was excluded in review.")
             scores, residual = model.shape.project(
                 _on_template(model, _meshes(results, case, model))
             )

@@ -36,6 +36,6 @@ def run(given: Namespace) -> int:
         print(f"  {row['structure']:24}{row['volume_mm3']:8.0f} mm3  {row['status']}")
     fit = load_fit(out / f"{rows[0]['case']}.ssmfit")
     with replacing(out / "colin27.png") as temporary:
-        three_planes(fit, read_volume(sample_scan())).savefig(temporary)
+        three_planes(fit, read_volume(sample_scan()), 480).save(temporary)
     print(f"The picture is {out / 'colin27.png'}.")
     return report(rows, out)

@@ -1,28 +1,33 @@
-"""Fit a model to scans."""
+"""Fit a model to scans, and write a report. Run it again to resume."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from .flags import MODELS, add_shared
+from ..study_options import BatchOptions
+from .flags import MODELS, add_options, add_shared, options_from
 from .terminal import progress_bar, report
 
 EXAMPLE = "sub-01_T1w.nii.gz sub-02_T1w.nii.gz -o results"
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("images", nargs="+", type=Path, metavar="IMAGE", help="files or folders")
+    parser.add_argument(
+        "images", nargs="+", type=Path, metavar="IMAGE", help="files, folders, or a BIDS dataset"
+    )
     parser.add_argument("--model", default="deep-brain", help=f"{MODELS} (the default)")
     parser.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
     parser.add_argument(
         "--start", nargs=3, type=float, metavar=("R", "A", "S"), help="mm amid the structures"
     )
     add_shared(parser, "--orientation", "--overwrite-edits")
+    add_options(parser, BatchOptions, "where to fit")
 
 
 def run(given: Namespace) -> int:
     from ..archives.models import load_model
     from ..batch.fits import fit_scans
 
+    options = options_from(given, BatchOptions)
     model = load_model(given.model)
     if model.about.notice:
         print(model.about.notice)
@@ -31,6 +36,7 @@ def run(given: Namespace) -> int:
             model,
             given.images,
             given.out,
+            options,
             orientation=given.orientation,
             start_mm=given.start,
             overwrite_edits=given.overwrite_edits,

@@ -32,8 +32,8 @@ def options_from(given: Namespace, kind: type[AnyOptions]) -> AnyOptions:
     return kind(**{name: getattr(given, name) for name in kind.model_fields})
 
 
-def add_options(parser: ArgumentParser, kind: type[Options]) -> None:
-    group = parser.add_argument_group("advanced")
+def add_options(parser: ArgumentParser, kind: type[Options], title: str = "advanced") -> None:
+    group = parser.add_argument_group(title)
     for name, field in kind.model_fields.items():
         settings: dict[str, Any] = {"type": field.annotation}
         if field.annotation is bool:

@@ -9,6 +9,8 @@ from typing import Any
 
 from ..progress import Progress
 
+_MOST_FLAGS = 40
+
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
@@ -20,11 +22,11 @@ def progress_bar() -> Iterator[Progress]:
 
         def show(task: str, done: int, total: int) -> None:
             if not bar.disable:
-                if task != bar.desc:
+                if (task, total) != (bar.desc, bar.total):
                     bar.set_description_str(task, refresh=False)
                     bar.reset(total)
                 bar.update(done - bar.n)
-            elif total >= 200 and last != [task, 10 * done // total]:
+            elif total >= (20 if task == "Fitting" else 200) and last != [task, 10 * done // total]:
                 last[:] = task, 10 * done // total
                 print(f"{task}: {done} of {total}", file=sys.stderr)
 
@@ -34,14 +36,23 @@ def progress_bar() -> Iterator[Progress]:
 def report(rows: list[dict[str, Any]], out: Path) -> int:
     """Print what needs attention. Returns 1 if a whole scan failed."""
     failed = [row for row in rows if "structure" not in row]
-    for row in rows:
-        if row["status"] in ("review", "failed"):
-            what = " ".join(filter(None, (row["case"], row.get("structure"))))
-            print(f"{what}: {row['status']}: {row['note']}", file=sys.stderr)
-    for case in sorted({row["case"] for row in rows if row["status"] == "edited"}):
-        print(f"{case}: kept its edits; --overwrite-edits fits it afresh.")
-    cases = len({row["case"] for row in rows})
-    print(f"{cases - len(failed)} of {cases} fitted. The volumes are in {out / 'volumes.csv'}.")
+    flagged = [row for row in rows if "structure" in row and row["status"] in ("review", "failed")]
+    for row in (*failed, *flagged[:_MOST_FLAGS]):
+        what = " ".join(filter(None, (row["case"], row.get("structure"))))
+        print(f"{what}: {row['status']}: {row['note']}", file=sys.stderr)
+    if flagged[_MOST_FLAGS:]:
+        print(f"{len(flagged) - _MOST_FLAGS} more structures are flagged.", file=sys.stderr)
+    runs = {row["case"]: row["run"] for row in rows}
+    edited = {row["case"] for row in rows if row["status"] == "edited"}
+    for case, run in runs.items():
+        if run == "superseded":
+            print(f"{case}: its edited fit is damaged or of another scan; it went to superseded/.")
+        elif run == "kept" or case in edited:
+            print(f"{case}: kept its edits; --overwrite-edits fits it afresh.")
+    skipped = list(runs.values()).count("skipped")
+    earlier = f", {skipped} of them by an earlier run" if skipped else ""
+    print(f"{len(runs) - len(failed)} of {len(runs)} fitted{earlier}.")
+    print(f"The volumes are in {out / 'volumes.csv'}, and the pictures in {out / 'report.html'}.")
     return int(bool(failed))
 
 

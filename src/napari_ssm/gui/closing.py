@@ -8,7 +8,7 @@ import napari
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QMessageBox
 
-from ..batch.fits import save_in_place
+from ..batch.review import save_in_place
 from ..errors import SsmError
 from .controls import ask_target
 from .edit_panel import suggested_path

@@ -13,7 +13,7 @@ from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtGui import QColor
 
-from ..batch.fits import save_in_place
+from ..batch.review import save_in_place
 from ..editing.editor import Editor
 from ..geometry.transforms import apply
 from ..shape.model import LIMIT_SD

@@ -5,6 +5,7 @@ from pathlib import Path
 import napari
 
 from ..archives.models import bundled_models
+from ..batch.review import Review
 from ..errors import SsmError
 from ..io.files import has_suffix
 from ..io.results import Results
@@ -17,7 +18,8 @@ def open_in(
     """Open a scan, a fit, a model or an output folder, in the widget that suits it."""
     path = Path(target) if target else None
     if path and (path / "cases.tsv").exists():
-        path = Results(path).first_to_look_at()
+        fits = Review(path).cases
+        path = Results(path).fit_path(fits[0]) if fits else path / "shapes.ssm"
     if path and (target in bundled_models() or has_suffix(path, ".ssm")):
         open_panel(viewer, "Shape model").open(target if target in bundled_models() else path)
         return

@@ -1,13 +1,23 @@
-"""An output folder's lists of cases, structures and volumes."""
+"""An output folder: where its files lie, and its lists of cases, structures and volumes."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
+
+from filelock import FileLock
 
 from ..errors import SsmError
 from ..geometry.volume import Structure
+from . import bids
 from .cohort import case_names
+from .decisions import Decision, read_decisions
 from .files import file_safe
+from .records import Record, Rows, read_record
 from .tables import read_structures, read_table, write_structures, write_table
+
+_UNFINISHED = re.compile(r"\.[0-9a-f]{8}(\..+)?")  # the names that `replacing` writes under
 
 
 class Results:
@@ -15,9 +25,15 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._own = folder / ".napari-ssm"
+        self._lock = FileLock(self._own / "lock")
+
+    @cached_property
+    def _is_bids(self) -> bool:
+        return bids.holds_derivatives(self.folder)
 
     def labels_path(self, case: str) -> Path:
-        return self.folder / f"{case}_dseg.nii.gz"
+        return self.folder / ((self._is_bids and bids.labels_name(case)) or f"{case}_dseg.nii.gz")
 
     def fit_path(self, case: str) -> Path:
         return self.folder / f"{case}.ssmfit"
@@ -25,34 +41,76 @@ class Results:
     def mesh_path(self, case: str, structure: str) -> Path:
         return self.folder / f"{case}_{file_safe(structure)}.ply"
 
-    def rows(self, table: str) -> list[dict[str, str]]:
-        path = self.folder / table
-        return read_table(path, ("case",)) if path.exists() else []
+    def picture_path(self, case: str) -> Path:
+        return self._own / f"{case}.webp"
 
-    def cases(self) -> list[str]:
+    def record_path(self, case: str) -> Path:
+        return self._own / f"{case}.json"
+
+    def record(self, case: str) -> Record | None:
+        return read_record(self.record_path(case))
+
+    def decisions(self) -> dict[str, Decision]:
+        return read_decisions(self.folder / "review.tsv")
+
+    def rows(self, table: str, *columns: str) -> list[dict[str, str]]:
+        """The rows of one of its tables, which must have these columns besides `case`."""
+        path = self.folder / table
+        return read_table(path, ("case", *columns)) if path.exists() else []
+
+    def sources(self) -> dict[str, Path]:
+        """Each case, and the file that it came from."""
         if not (self.folder / "cases.tsv").exists():
             raise SsmError(
                 f"{self.folder}: has no cases.tsv, so `fit` or `correspond` did not write it."
             )
-        return [row["case"] for row in self.rows("cases.tsv")]
+        rows = self.rows("cases.tsv", "source")
+        for case in (row["case"] for row in rows):
+            if not case or Path(case).name != case:
+                raise SsmError(f"{self.folder / 'cases.tsv'}: '{case}' is not a case's name.")
+        return {row["case"]: Path(row["source"]) for row in rows}
+
+    def cases(self) -> list[str]:
+        return list(self.sources())
 
     def structures(self) -> list[Structure]:
         return list(read_structures(self.folder / "dseg.tsv").values())
 
-    def first_to_look_at(self) -> Path:
-        """The fit with the lowest predicted Dice, or else the model of the corresponded shapes."""
-        rows = [row for row in self.rows("volumes.csv") if row.get("quality")]
-        rows.sort(key=lambda row: (row["status"] not in ("review", "failed"), row["quality"]))
-        for path in (*(self.fit_path(row["case"]) for row in rows), self.folder / "shapes.ssm"):
-            if path.exists():
-                return path
-        raise SsmError(f"{self.folder}: holds no fit and no shapes.")
+    def records(self) -> dict[str, Record]:
+        return {case: record for case in self.cases() if (record := self.record(case))}
 
-    def begin(self, structures: Sequence[Structure], sources: Sequence[Path]) -> list[str]:
-        """List the structures and the sources, and return each source's case name.
+    def volumes(self, records: Mapping[str, Record]) -> dict[str, Rows]:
+        """Each case's rows as they stand after review. One without a record keeps its old rows."""
+        decisions, found = self.decisions(), dict[str, Rows]()
+        if unrecorded := set(self.cases()) - set(records):
+            for row in self.rows("volumes.csv", "structure", "status"):
+                if row["case"] in unrecorded:
+                    found.setdefault(row["case"], []).append(row)
+        for case, record in records.items():
+            rows = decisions.get(case, Decision()).applied(record.rows, record.surfaces)
+            found[case] = [{"case": case, **row} for row in rows]
+        return dict(sorted(found.items()))
 
-        A source keeps the name that it had, and never takes that of another that still exists.
-        """
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other batches and reviews from writing here meanwhile."""
+        try:
+            self._lock.acquire()
+        except OSError as error:
+            raise SsmError(f"{self.folder}: can't be written ({error.strerror}).") from error
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def sweep(self) -> None:
+        """Remove the half-written files of a run that was killed. The folder must be locked."""
+        for place in (".", self._own.name, "superseded", "sub-*/anat", "sub-*/ses-*/anat"):
+            for path in self.folder.glob(f"{place}/.*"):
+                if _UNFINISHED.fullmatch(path.name) and path.is_file():
+                    path.unlink()
+
+    def check_takes(self, structures: Sequence[Structure]) -> None:
         if (self.folder / "labels").is_dir() and (self.folder / "dseg.tsv").exists():
             raise SsmError(
                 f"{self.folder}: is a cohort, whose dseg.tsv would be lost; choose another."
@@ -63,28 +121,48 @@ class Results:
                 raise SsmError(
                     f"{self.folder}: holds results for other structures; choose another."
                 )
-        listed = {row["case"]: Path(row["source"]) for row in self.rows("cases.tsv")}
-        known = {source: case for case, source in listed.items() if source.exists()}
-        sources = [source.absolute() for source in sources]
-        others = [source for source in known if source not in sources]
-        fresh = case_names([*sources, *others])
-        names = [known.get(source, name) for source, name in zip(sources, fresh, strict=False)]
+
+    def begin(self, structures: Sequence[Structure], sources: Sequence[Path]) -> list[str]:
+        """List the structures and the sources, and return each source's case name.
+
+        A source keeps the name that it had, and never takes that of another that still exists.
+        """
+        self.check_takes(structures)
+        listed = self.sources() if (self.folder / "cases.tsv").exists() else {}
+        sources = [_without_dots(source) for source in sources]
+        given = set(sources)
+        known = {_without_dots(s): case for case, s in listed.items() if s in given or s.exists()}
+        listed |= {case: source for source, case in known.items()}
+        fresh = case_names([*sources, *(source for source in known if source not in given)])
+        names = [known.get(s, name.strip()) for s, name in zip(sources, fresh, strict=False)]
         for name, source in zip(names, sources, strict=True):
             if listed.get(name) in known and listed[name] != source:
                 raise SsmError(
                     f"{source}: {self.folder} already has a '{name}', from {listed[name]}."
                 )
-            listed[name] = source
+            listed[name], known[source] = source, name
         rows = ({"case": case, "source": str(source)} for case, source in listed.items())
         write_table(self.folder / "cases.tsv", rows, ("case", "source"))
         write_structures(self.folder / "dseg.tsv", structures)
         return names
 
-    def update(
-        self, table: str, rows: Sequence[Mapping[str, object]], columns: Sequence[str]
-    ) -> None:
-        """Replace the rows of these cases in a table, and keep the others."""
-        cases = {row["case"] for row in rows}
-        kept: list[Mapping[str, object]] = [r for r in self.rows(table) if r["case"] not in cases]
-        merged = sorted([*kept, *rows], key=lambda row: str(row["case"]))
-        write_table(self.folder / table, merged, ("case", *columns))
+
+def _without_dots(path: Path) -> Path:
+    """The same file is the same case from any working folder. Links keep their own names."""
+    path = path.absolute()
+    return path.parent.resolve() / path.name if ".." in path.parts else path
+
+
+def worst_first(volumes: Mapping[str, Rows]) -> list[str]:
+    """Cases by their failed structures, then their flagged ones, then their mean predicted Dice.
+
+    Scans that failed as a whole come first, and excluded ones last.
+    """
+
+    def rank(case: str) -> tuple[bool, bool, int, int, float]:
+        statuses = [row["status"] for row in volumes[case]]
+        dice = [float(row["quality"]) for row in volumes[case] if row.get("quality")]
+        flags = -statuses.count("failed"), -statuses.count("review")
+        return set(statuses) == {"excluded"}, bool(dice), *flags, sum(dice) / max(len(dice), 1)
+
+    return sorted(volumes, key=rank)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numba import njit
 
+from ...cores import cores
 from ...errors import SsmError
 from ...geometry.transforms import MIRROR, Array, apply
 from ...geometry.volume import Grid, Volume
@@ -121,7 +121,7 @@ class Learned:
         grids = [self.grid, self.grid.moved(MIRROR)]
         if not twins:
             grids = [self.grid.moved(along_voxels(scan, self.grid.spacing[0]))]
-        with ThreadPoolExecutor(min(len(grids), os.cpu_count() or 1)) as pool:
+        with ThreadPoolExecutor(min(len(grids), cores())) as pool:
             sides = list(pool.map(margins, grids))
         fields = {}
         for n, name in enumerate(self.structures):

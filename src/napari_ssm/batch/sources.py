@@ -1,0 +1,93 @@
+"""What a case is made from: a scan, or a label map."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import SsmError
+from ..fit import Fit
+from ..fitting import fit_labels, fit_model
+from ..geometry.volume import Volume
+from ..io import bids
+from ..io.cohort import Case, volumes_in
+from ..io.files import has_suffix
+from ..io.images import read_volume
+from ..io.records import Inputs, digest_of
+from ..model import Model
+
+
+@dataclass(frozen=True)
+class ScanSource:
+    path: Path
+    orientation: str | None = None
+    start_mm: Sequence[float] | None = None
+
+    def inputs(self, model: str) -> Inputs:
+        start = "" if self.start_mm is None else " ".join(f"{mm:g}" for mm in self.start_mm)
+        options = {"orientation": (self.orientation or "").upper(), "start": start}
+        return _inputs([self.path], model, options)
+
+    def read(self) -> Volume | None:
+        return read_volume(self.path, self.orientation)
+
+    def fit(self, model: Model, volume: Volume | None) -> Fit:
+        assert volume is not None
+        return fit_model(model, volume, self.start_mm)
+
+
+@dataclass(frozen=True)
+class LabelSource:
+    case: Case
+    values: Mapping[str, int]
+
+    def inputs(self, model: str) -> Inputs:
+        parts = [part for part in (self.case.labels, self.case.image) if part is not None]
+        files = [part for part in parts if isinstance(part, Path)]
+        if len(files) < len(parts):  # what is only in memory is always fitted again
+            return Inputs(model=model)
+        values = " ".join(map(str, self.values.values()))
+        return _inputs(files, model, {"orientation": self.case.orientation or "", "labels": values})
+
+    def read(self) -> Volume | None:
+        return self.case.read_image() if self.case.image else None
+
+    def fit(self, model: Model, volume: Volume | None) -> Fit:
+        return fit_labels(model, self.case.read_labels(), volume, self.values)
+
+
+Source = ScanSource | LabelSource
+
+
+def _inputs(paths: Sequence[Path], model: str, options: Mapping[str, str]) -> Inputs:
+    try:
+        content = digest_of(*(file for path in paths for file in _files_of(path)))
+    except OSError:  # reading the scan then fails too, and says why
+        content = ""
+    given = {name: value for name, value in options.items() if value}
+    return Inputs(source=str(paths[0].absolute()), content=content, model=model, options=given)
+
+
+def _files_of(path: Path) -> list[Path]:
+    """The files that hold an image: a DICOM folder's, or a header and the voxels that it names."""
+    if path.is_dir():
+        return sorted(file for file in path.glob("[!.]*") if file.is_file())
+    if not has_suffix(path, ".hdr", ".nhdr", ".mhd"):
+        return [path]
+    header = path.read_bytes()
+    return sorted(
+        file
+        for file in path.parent.iterdir()
+        if file.is_file() and (file.stem == path.stem or bytes(Path(file.name)) in header)
+    )
+
+
+def scans_in(path: Path) -> list[Path]:
+    """A file or DICOM series itself, a BIDS dataset's T1 scans, or the images in a folder."""
+    if not path.is_dir():
+        return [path]
+    if bids.is_dataset(path):
+        return bids.t1_scans(path)
+    images = volumes_in(path) or volumes_in(path / "images")
+    if not images and not _files_of(path):
+        raise SsmError(f"{path}: holds no scan. Folders in it are not searched; name them too.")
+    return images or [path]

@@ -1,0 +1,11 @@
+"""How many cores this process may keep busy."""
+
+import loky
+
+LIMIT = "LOKY_MAX_CPU_COUNT"
+"""The environment variable that lowers the count, as in a batch's workers."""
+
+
+def cores() -> int:
+    """Within the limits of a container or of a scheduler such as SLURM."""
+    return int(loky.cpu_count())
