@@ -14,7 +14,8 @@ from napari_ssm.geometry.volume import LabelMap, Volume
 from napari_ssm.io.cohort import case_names
 from napari_ssm.io.files import replacing
 from napari_ssm.io.images import read_either
-from napari_ssm.io.tables import read_structures, read_table, write_table
+from napari_ssm.io.label_tables import read_structures
+from napari_ssm.io.tables import read_table, write_table
 
 DATA = np.random.default_rng(0).integers(1, 200, (6, 7, 8), np.int16)
 

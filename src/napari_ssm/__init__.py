@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from .geometry.volume import LabelMap, Volume
     from .io.cohort import read_cohort
     from .io.images import read_labels, read_volume, write_volume
+    from .io.label_tables import read_structures, write_structures
+    from .io.landmarks import read_landmarks, write_landmarks
     from .io.meshes import read_mesh, write_mesh
     from .model import Model
     from .options import CorrespondOptions, TrainOptions
@@ -47,6 +49,8 @@ _MODULES = {
     "geometry.volume": ("LabelMap", "Volume"),
     "io.cohort": ("read_cohort",),
     "io.images": ("read_labels", "read_volume", "write_volume"),
+    "io.label_tables": ("read_structures", "write_structures"),
+    "io.landmarks": ("read_landmarks", "write_landmarks"),
     "io.meshes": ("read_mesh", "write_mesh"),
     "model": ("Model",),
     "options": ("CorrespondOptions", "TrainOptions"),

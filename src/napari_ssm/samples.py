@@ -9,7 +9,7 @@ from .geometry.transforms import affine, apply, lengths, rotation
 from .geometry.volume import Grid, LabelMap, Structure, Volume
 from .io.files import PathLike
 from .io.images import write_volume
-from .io.tables import write_structures
+from .io.label_tables import write_structures
 
 SYNTHETIC_STRUCTURES = (Structure("Bean", 1), Structure("Pea", 2))
 

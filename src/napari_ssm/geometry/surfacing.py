@@ -5,12 +5,10 @@ from scipy import ndimage
 from skimage.measure import marching_cubes
 
 from ..errors import SsmError
+from .islands import mask_without_islands
 from .mesh import Mesh
 from .transforms import Array, translation
 from .volume import LabelMap, Volume, occupied_box
-
-ISLAND_SHARE = 0.02
-"""A separate piece smaller than this share of its label is a stray island."""
 
 
 def solid_mask(labels: LabelMap, number: int, margin: int = 4) -> Volume:
@@ -19,12 +17,9 @@ def solid_mask(labels: LabelMap, number: int, margin: int = 4) -> Volume:
     if not mask.any():
         raise SsmError(f"{labels.name}: no voxel has label {number}.")
     box = occupied_box(mask)
-    pieces, _ = ndimage.label(np.pad(mask[box], margin), np.ones((3, 3, 3)))
-    sizes = np.bincount(pieces.ravel())
-    sizes[0] = 0
-    kept = sizes >= min(ISLAND_SHARE * sizes.sum(), sizes.max())
+    kept = mask_without_islands(np.pad(mask[box], margin), f"{labels.name}: label {number}")
     matrix = labels.grid.cropped(box).affine @ translation([-margin] * 3)
-    return Volume(ndimage.binary_fill_holes(kept[pieces]), matrix)
+    return Volume(ndimage.binary_fill_holes(kept), matrix)
 
 
 def smooth_inside(mask: Volume) -> Volume:

@@ -56,9 +56,9 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 
 
 def _is_dicom(folder: Path) -> bool:
-    from ..io.itk import dicom_series
+    from ..io.dicom import series_in
 
-    return bool(dicom_series(folder))
+    return bool(series_in(folder))
 
 
 def _read(path: Path) -> list[LayerData]:

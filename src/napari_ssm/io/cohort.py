@@ -4,44 +4,99 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import SsmError
-from ..geometry.volume import LabelMap, Structure, Volume
-from .files import VOLUME_SUFFIXES, PathLike, case_name, has_suffix
-from .images import read_labels, read_volume
-from .tables import read_structures
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array
+from ..geometry.volume import Grid, LabelMap, Structure, Volume
+from . import layouts
+from .files import VOLUME_SUFFIXES, PathLike, case_name, files_in
+from .images import read_grid, read_labels, read_volume
+from .label_tables import read_structures, table_in
+from .landmarks import read_landmarks
+from .mesh_names import sort_first, sort_meshes
+from .meshes import read_mesh
+from .segments import Segmentation
+
+_CASES_LOOKED_AT = 5
 
 
 @dataclass(frozen=True)
 class Case:
-    """One person's labels and scan. Files are read when asked for, and not kept."""
+    """One person's labels or meshes, and scan. Files are read when asked for, and not kept.
+
+    Attributes
+    ----------
+    orientation, space : for volumes, and for meshes and landmarks, whose files don't say.
+    meshes : the file of each structure that the case has, by name; empty if it has labels.
+    prefix : the path that the names of its meshes start with.
+    numbering : the cohort's structures, by which a file that names its labels is numbered.
+    channel : which volume to take of a 4D scan.
+    """
 
     name: str
-    labels: Path | LabelMap
+    labels: Path | LabelMap | None
     image: Path | Volume | None = None
     orientation: str | None = None
+    _: KW_ONLY
+    meshes: Mapping[str, Path] = field(default_factory=dict)
+    landmarks: Path | None = None
+    space: str | None = None
+    prefix: Path | None = None
+    numbering: Mapping[int, Structure] = field(default_factory=dict)
+    channel: int | None = None
+
+    @property
+    def source(self) -> Path:
+        """Its label file, or what its meshes' names start with; without files, its name."""
+        file = self.labels.path if isinstance(self.labels, LabelMap) else self.labels
+        return file or self.prefix or Path(self.name)
 
     def read_labels(self) -> LabelMap:
+        if self.labels is None:
+            raise SsmError(f"{self.name}: has no label map.")
         if isinstance(self.labels, LabelMap):
             return self.labels
-        return read_labels(self.labels, self.orientation)
+        labels = read_labels(self.labels, self.orientation)
+        if isinstance(labels, Segmentation) and self.numbering:
+            return labels.numbered_as(self.numbering)
+        return labels
 
     def read_image(self) -> Volume:
         if self.image is None:
-            raise SsmError(f"{self.name}: has labels, but no scan of the same name in images/.")
+            raise SsmError(f"{self.name}: has no scan of the same name in images/.")
         if isinstance(self.image, Volume):
             return self.image
-        return read_volume(self.image, self.orientation)
+        return read_volume(self.image, self.orientation, self.channel)
+
+    def read_meshes(self) -> dict[str, Mesh]:
+        """Its meshes in RAS mm. One that lies outside the case's scan is refused."""
+        scan, space = self._grid(self.image), None if self.space == "voxels" else self.space
+        return {name: read_mesh(path, space, scan) for name, path in self.meshes.items()}
+
+    def read_landmarks(self) -> Array:
+        """Its (m, 3) landmarks in RAS mm. They are refused if they lie outside its scan."""
+        if self.landmarks is None:
+            raise SsmError(f"{self.name}: has no file of the same name in landmarks/.")
+        return read_landmarks(self.landmarks, self.space, self._grid(self.image or self.labels))
+
+    def _grid(self, volume: Path | Volume | None) -> Grid | None:
+        if isinstance(volume, Path):
+            return read_grid(volume, self.orientation)
+        return volume.grid if volume else None
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """Cases, and the structure that each value in their label maps stands for."""
+    """Cases, and the structure that each value in their label maps stands for.
+
+    In a cohort of meshes, the structures are keyed by their numbers. One of landmarks has none.
+    """
 
     cases: tuple[Case, ...]
     structures: Mapping[int, Structure]
@@ -49,9 +104,7 @@ class Cohort:
 
     @property
     def sources(self) -> dict[str, Path]:
-        """Each case's label file; for labels that have none, its name."""
-        files = (c.labels if isinstance(c.labels, Path) else c.labels.path for c in self.cases)
-        return {c.name: file or Path(c.name) for c, file in zip(self.cases, files, strict=True)}
+        return {case.name: case.source for case in self.cases}
 
     def only(self, names: Sequence[str]) -> Cohort:
         """Keep the named structures; all of them if none is named."""
@@ -61,7 +114,12 @@ class Cohort:
                 near = ", ".join(get_close_matches(name, known, cutoff=0.5) or known)
                 raise SsmError(f"The cohort has no structure '{name}'. It has {near}.")
         kept = {value: s for value, s in self.structures.items() if s.name in names or not names}
-        return replace(self, structures=kept)
+        wanted = {structure.name for structure in kept.values()}
+        cases = tuple(
+            replace(case, meshes={n: path for n, path in case.meshes.items() if n in wanted})
+            for case in self.cases
+        )
+        return replace(self, cases=cases, structures=kept)
 
 
 def values_for(wanted: Sequence[Structure], listed: Mapping[int, Structure]) -> dict[str, int]:
@@ -98,34 +156,75 @@ def case_names(paths: Sequence[Path]) -> list[str]:
 
 def volumes_in(folder: Path) -> list[Path]:
     """The image files in a folder, without hidden ones."""
-    files = (p for p in folder.glob("*") if not p.name.startswith("."))
-    return sorted(path for path in files if has_suffix(path, *VOLUME_SUFFIXES))
-
-
-def _by_case(paths: Sequence[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in paths:
-        if found.setdefault(case_name(path), path) != path:
-            raise SsmError(f"{path}: is the same case as {found[case_name(path)].name}; keep one.")
-    return found
+    return files_in(folder, *VOLUME_SUFFIXES)
 
 
 def numbered_structures(labels: LabelMap) -> dict[int, Structure]:
-    """Name each value of a label map by its number."""
-    return {n: Structure(f"label-{n}", n) for n in np.unique(labels.data).tolist() if n}
+    """The structures that a label map has: by their own names, or else by their numbers."""
+    named = {s.number: s for s in labels.structures} if isinstance(labels, Segmentation) else {}
+    values = np.unique(labels.data[labels.data > 0]).tolist()
+    return {n: named.get(n) or Structure(f"label-{n}", n) for n in values}
 
 
-def read_cohort(folder: PathLike, orientation: str | None = None) -> Cohort:
-    """List a folder that has `labels/`, and optionally `images/` and `dseg.tsv`."""
+def read_cohort(
+    folder: PathLike, orientation: str | None = None, space: str | None = None
+) -> Cohort:
+    """List a folder of `labels/`, `meshes/` or `landmarks/`, and optionally `images/`.
+
+    A Decathlon or nnU-Net dataset is a cohort as it is. So are the output folders of `correspond`
+    and FSL FIRST, which hold meshes, and a folder of ShapeWorks' particles.
+    """
     folder = Path(folder)
-    labels = _by_case(volumes_in(folder / "labels"))
-    if not labels:
-        raise SsmError(f"{folder}: not a cohort; it needs a labels/ folder of label maps.")
-    series = sorted(path for path in (folder / "images").glob("[!.]*") if path.is_dir())
-    images = _by_case(volumes_in(folder / "images") + series)
-    cases = tuple(Case(name, path, images.get(name), orientation) for name, path in labels.items())
-    if (folder / "dseg.tsv").exists():
-        structures = read_structures(folder / "dseg.tsv")
+    if not folder.is_dir():
+        raise SsmError(f"{folder}: no such folder.")
+    images, labels = layouts.scans_and_labels(folder)
+    landmarks, table = layouts.landmarks_in(folder), table_in(folder)
+    if labels:
+        structures = _label_structures(list(labels.values()), table, orientation)
+        cases = [Case(name, path, numbering=structures) for name, path in labels.items()]
     else:
-        structures = numbered_structures(cases[0].read_labels())
-    return Cohort(cases, structures, tuple(name for name in images if name not in labels))
+        meshes, structures = sort_first(layouts.first_meshes_in(folder))
+        if not meshes and (paths := layouts.meshes_in(folder)):
+            meshes, structures = sort_meshes(paths, read_structures(table) if table else None)
+        cases = [
+            Case(name, None, meshes=meshes[prefix], prefix=prefix)
+            for name, prefix in zip(case_names(list(meshes)), meshes, strict=True)
+        ] or [Case(name, None, prefix=path) for name, path in landmarks.items()]
+    if not cases:
+        raise SsmError(f"{folder}: not a cohort; it needs labels/, labelsTr/ or meshes/.")
+    whole = tuple(
+        replace(
+            case,
+            image=images.get(case.name),
+            landmarks=landmarks.get(case.name),
+            orientation=orientation,
+            space=space,
+            channel=0 if layouts.is_task(folder) else None,
+        )
+        for case in cases
+    )
+    return Cohort(whole, structures, tuple(sorted(images.keys() - {c.name for c in cases})))
+
+
+def _label_structures(
+    paths: Sequence[Path], table: Path | None, orientation: str | None
+) -> dict[int, Structure]:
+    """Those of the cohort's own table. Others, such as FreeSurfer's, list more than is there."""
+    if table and table.name in ("dseg.tsv", "dataset.json"):
+        return read_structures(table)
+    seen, errors = [], []
+    for path in paths[:_CASES_LOOKED_AT]:
+        try:
+            seen.append(numbered_structures(read_labels(path, orientation)))
+        except SsmError as error:
+            errors.append(error)
+    if not seen:
+        raise errors[0]
+    counts = Counter(s.name for structures in seen for s in structures.values())
+    least = min(len(seen) / 2, max(counts.values()))
+    usual: dict[int, Structure] = {}
+    for structure in (s for structures in seen for s in structures.values()):
+        if counts.pop(structure.name, 0) >= least:
+            number = max(usual) + 1 if structure.number in usual else structure.number
+            usual[number] = replace(structure, number=number)
+    return read_structures(table, usual) if table else dict(sorted(usual.items()))

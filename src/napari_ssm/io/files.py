@@ -12,17 +12,42 @@ from ..errors import SsmError
 PathLike = str | os.PathLike[str]
 
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd")
-MESH_SUFFIXES = (".ply", ".obj", ".stl")
+MESH_SUFFIXES = (".ply", ".obj", ".stl", ".vtk", ".vtp", ".surf.gii", ".gii")
+LANDMARK_SUFFIXES = (".mrk.json", ".fcsv", ".particles", ".csv", ".tsv")
 
 
 def has_suffix(path: Path, *suffixes: str) -> bool:
     return path.name.lower().endswith(suffixes)
 
 
+def has_magic(path: Path, magic: bytes, at: int = 0) -> bool:
+    """Whether a file holds these bytes at this place, for formats that have no suffix."""
+    try:
+        with path.open("rb") as file:
+            return file.read(at + len(magic))[at:] == magic
+    except OSError:
+        return False
+
+
+def is_dicom(path: Path) -> bool:
+    return has_suffix(path, ".dcm", ".ima") or has_magic(path, b"DICM", 128)
+
+
+def files_in(folder: Path, *suffixes: str) -> list[Path]:
+    """A folder's files of some formats, without hidden ones."""
+    return sorted(path for path in folder.glob("[!.]*") if has_suffix(path, *suffixes))
+
+
 def case_name(path: Path) -> str:
-    """A file's name without its format's suffixes and without `_dseg`."""
-    suffixes = "|".join(map(re.escape, (*VOLUME_SUFFIXES, *MESH_SUFFIXES, ".ssmfit")))
-    return re.sub(rf"(_dseg)?(\.seg)?({suffixes})$", "", path.name, flags=re.IGNORECASE)
+    """A file's name without its format's suffixes, `_dseg` and nnU-Net's channel `_0000`."""
+    known = (*VOLUME_SUFFIXES, *MESH_SUFFIXES, *LANDMARK_SUFFIXES, ".dcm", ".ssmfit")
+    suffixes = "|".join(map(re.escape, known))
+    ending = rf"(_local\.particles|(_dseg)?(\.seg)?({suffixes}))$"
+    name = re.sub(ending, "", path.name, flags=re.IGNORECASE)
+    in_task = path.parent.name in ("imagesTr", "imagesTs")
+    if in_task and not (path.parent.with_name("labelsTr") / path.name).exists():
+        return name.removesuffix("_0000")
+    return name
 
 
 def file_safe(name: str) -> str:
@@ -41,8 +66,13 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         yield
     except SsmError:
         raise
+    except MemoryError as error:
+        raise SsmError(f"{path}: is too large for the memory that is free.") from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise SsmError(f"{path}: can't be read ({error.strerror}).") from error
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[-1]
+        cause = (str(error).strip() or type(error).__name__).splitlines()[-1].strip()[:200]
+        cause = f"{cause} is missing" if isinstance(error, KeyError) else cause
         raise SsmError(f"{path}: damaged, truncated or not {kind} ({cause}).") from error
 
 
@@ -55,6 +85,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
+            with temporary.open("r+b") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

@@ -7,42 +7,64 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import SsmError
-from ..geometry.volume import LabelMap, Volume
+from ..geometry.volume import Grid, LabelMap, Volume
 from . import nifti
-from .files import VOLUME_SUFFIXES, PathLike, has_suffix, reading, replacing
+from .files import VOLUME_SUFFIXES, PathLike, has_suffix, is_dicom, reading, replacing
 
 WRITABLE_SUFFIXES = (".nii.gz", ".nii", ".mgz", ".nrrd", ".mha")
 
 
-def _read(path: Path, orientation: str | None) -> Volume:
+def _read(path: Path, orientation: str | None, channel: int | None = None) -> Volume:
     with reading(path, "a readable image"):
         if path.is_file() and has_suffix(path, *nifti.SUFFIXES):
-            volume = nifti.read(path, orientation)
-        elif path.is_dir() or has_suffix(path, *VOLUME_SUFFIXES):
+            volume = nifti.read(path, orientation, channel)
+        elif path.is_dir() or is_dicom(path):
+            from . import dicom
+
+            volume = dicom.read(path)
+        elif has_suffix(path, *VOLUME_SUFFIXES):
             from . import itk
 
-            volume = itk.read_dicom(path) if path.is_dir() else itk.read(path)
+            volume = itk.read(path)
         else:
             known = ", ".join(VOLUME_SUFFIXES)
-            raise SsmError(f"{path}: not an image format that is read ({known}, a DICOM folder).")
+            raise SsmError(f"{path}: not an image format that is read ({known}, DICOM).")
     data = volume.data.astype(volume.data.dtype.newbyteorder("="), copy=False)
     if data.dtype.kind == "f" and not np.isfinite(data).all():
         data = np.nan_to_num(data, nan=0, posinf=0, neginf=0)
     return replace(volume, data=data)
 
 
-def read_volume(path: PathLike, orientation: str | None = None) -> Volume:
-    """Read a NIfTI, MGZ, NRRD or MetaImage file, or a DICOM folder.
+def read_volume(
+    path: PathLike, orientation: str | None = None, channel: int | None = None
+) -> Volume:
+    """Read a NIfTI, MGZ, NRRD or MetaImage file, or a DICOM series.
+
+    A series is given as its folder or, where a folder has several, as any one of its files.
 
     Parameters
     ----------
     orientation : where the voxel axes point, such as 'RAS'. Used only for a NIfTI or Analyze
         header that gives no orientation, or two of opposite handedness.
+    channel : which volume of a 4D NIfTI to take. Without it such a file is refused.
     """
-    volume = _read(Path(path), orientation)
+    volume = _read(Path(path), orientation, channel)
     if volume.data.min() == volume.data.max():
         raise SsmError(f"{path}: the image is blank; every voxel is {volume.data.flat[0]:g}.")
     return volume
+
+
+def read_grid(path: PathLike, orientation: str | None = None) -> Grid:
+    """Where an image's voxels lie. Except for DICOM, only the header is read."""
+    path = Path(path)
+    with reading(path, "a readable image"):
+        if has_suffix(path, *nifti.SUFFIXES):
+            return nifti.read_grid(path, orientation)
+        if has_suffix(path, *VOLUME_SUFFIXES):
+            from . import itk
+
+            return itk.read_grid(path)
+    return _read(path, orientation).grid
 
 
 def read_labels(path: PathLike, orientation: str | None = None) -> LabelMap:
@@ -53,6 +75,8 @@ def read_labels(path: PathLike, orientation: str | None = None) -> LabelMap:
 def read_either(path: PathLike, orientation: str | None = None) -> Volume:
     """A `LabelMap` if the file is made of flat patches of whole numbers, else a scan."""
     volume = read_volume(path, orientation)
+    if isinstance(volume, LabelMap):
+        return volume
     some = volume.data[:: 1 + len(volume.data) // 24]
     filled = (some[:, 1:] != some.min()) & (some[:, :-1] != some.min())
     flat = np.count_nonzero(filled & (some[:, 1:] == some[:, :-1])) >= 0.65 * np.count_nonzero(
@@ -84,6 +108,8 @@ def as_labels(volume: Volume) -> LabelMap:
     if not data.any():
         raise SsmError(f"{volume.name}: no voxel is labelled.")
     data = data.astype(np.min_scalar_type(int(data.max())), copy=False)
+    if isinstance(volume, LabelMap):
+        return replace(volume, data=data)
     return LabelMap(data, volume.affine, header=volume.header, path=volume.path)
 
 

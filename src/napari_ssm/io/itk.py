@@ -1,77 +1,113 @@
-"""NRRD, MetaImage and DICOM, through SimpleITK."""
+"""NRRD and MetaImage, through SimpleITK."""
 
+import math
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
 
 from ..errors import SsmError
-from ..geometry.transforms import LPS, affine
-from ..geometry.volume import Volume
+from ..geometry.transforms import LPS, Array, affine
+from ..geometry.volume import Grid, Volume
+from . import segments
 from .files import has_suffix
-from .limits import check_shape
+from .limits import MAX_VOXELS, check_count, check_shape, check_stored
+from .space import MM_PER_UNIT
 
-_MM_PER_UNIT = {b"m": 1e3, b"cm": 10.0, b"um": 1e-3, b"micron": 1e-3, b"microns": 1e-3}
+_HEADER_BYTES = 1 << 22
+
+
+def opened(path: Path, driver: str = "") -> Any:
+    """A reader that has read the header, and no voxel."""
+    sitk.ProcessObject.SetGlobalWarningDisplay(False)
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO(driver)
+    reader.ReadImageInformation()
+    return reader
+
+
+def header_of(reader: Any) -> dict[str, str]:
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+
+
+def matrix_of(image: Any, mm: float = 1.0) -> Array:
+    """From the voxels of an image, or of a reader, to RAS mm."""
+    size = image.GetDimension()
+    axes = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:3, :3]
+    return LPS @ affine(axes * mm, np.array(image.GetOrigin()[:3]) * mm)
+
+
+def check_scalar(path: Path, reader: Any) -> None:
+    if reader.GetNumberOfComponents() != 1:
+        raise SsmError(f"{path}: has several values a voxel (colours, layers or time points).")
+
+
+def _checked(path: Path) -> tuple[Any, Grid]:
+    is_nrrd = has_suffix(path, ".nrrd", ".nhdr")
+    reader = opened(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+    check_shape(path, reader.GetSize())
+    values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
+    check_count(path, values, MAX_VOXELS, "voxels in all its layers")
+    with path.open("rb") as file:
+        head = file.read(_HEADER_BYTES)
+    if is_nrrd:
+        mm = _nrrd_unit(path, re.split(rb"\r?\n\r?\n", head, maxsplit=1)[0])
+    else:
+        mm = 1.0
+        _check_meta_voxels(path, head, values * _item_bytes(reader))
+    return reader, Grid(reader.GetSize()[:3], matrix_of(reader, mm))
+
+
+def _item_bytes(reader: Any) -> int:
+    return int(sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent())
+
+
+def read_grid(path: Path) -> Grid:
+    return _checked(path)[1]
 
 
 def read(path: Path) -> Volume:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    check_shape(path, reader.GetSize())
-    mm = _nrrd_unit(path) if has_suffix(path, ".nrrd", ".nhdr") else 1.0
-    return _volume(path, reader.Execute(), mm)
+    reader, grid = _checked(path)
+    keys = header_of(reader)
+    if not segments.has_segments(keys):
+        check_scalar(path, reader)
+    voxels = sitk.GetArrayFromImage(reader.Execute())
+    layers = voxels.reshape(*grid.shape[::-1], -1).transpose(2, 1, 0, 3)
+    if segments.has_segments(keys):
+        return segments.segmentation(path, layers, grid.affine, keys)
+    return Volume(layers[..., 0], grid.affine, path=path)
 
 
-def _nrrd_unit(path: Path) -> float:
+def _nrrd_unit(path: Path, header: bytes) -> float:
     """SimpleITK drops `space units`, and takes a file that names no space as LPS."""
-    with path.open("rb") as file:
-        header = re.split(rb"\r?\n\r?\n", file.read(1 << 20))[0]
     if not re.search(rb"^space: *(left|right|RAS|LAS|LPS)", header, re.MULTILINE | re.IGNORECASE):
         raise SsmError(
             f"{path}: the header names no anatomical space, so left and right are unknown."
         )
-    units = re.search(rb'^space units: *"(\w+)"', header, re.MULTILINE)
-    return _MM_PER_UNIT.get(units[1], 1.0) if units else 1.0
+    units = re.search(rb'^space units: *"([^"]+)"', header, re.MULTILINE)
+    unit = units[1].decode().lower() if units else "mm"
+    if unit not in MM_PER_UNIT:
+        raise SsmError(f"{path}: its space unit '{unit}' is not known; save it in mm.")
+    return MM_PER_UNIT[unit]
 
 
-def dicom_series(folder: Path) -> tuple[str, ...]:
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    return tuple(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
-
-
-def read_dicom(folder: Path) -> Volume:
-    reader, series = sitk.ImageSeriesReader(), dicom_series(folder)
-    if not series:
-        raise SsmError(f"{folder}: the folder holds no DICOM series.")
-    if len(series) > 1:
-        raise SsmError(f"{folder}: holds {len(series)} DICOM series; give a folder with one.")
-    files = reader.GetGDCMSeriesFileNames(str(folder), series[0])
-    if len(files) == 1:
-        return read(Path(files[0]))
-    reader.SetFileNames(files)
-    reader.MetaDataDictionaryArrayUpdateOn()
-    image = reader.Execute()
-    check_shape(folder, image.GetSize())
-    places = [reader.GetMetaData(n, "0020|0032").split("\\") for n in range(len(files))]
-    steps = np.diff(np.array(places, float), axis=0)
-    step = steps.mean(axis=0)
-    if np.linalg.norm(steps, axis=1).min() < 1e-3:
-        raise SsmError(f"{folder}: several slices share a position, as echoes or time points do.")
-    if np.abs(steps - step).max() > 0.1 * np.linalg.norm(step):
-        raise SsmError(f"{folder}: the slices are unevenly spaced; one may be missing.")
-    volume = _volume(folder, image)
-    volume.affine[:3, 2] = LPS[:3, :3] @ step  # keeps a gantry tilt, which ITK drops
-    return volume
-
-
-def _volume(path: Path, image: sitk.Image, mm: float = 1.0) -> Volume:
-    if image.GetNumberOfComponentsPerPixel() != 1 or image.GetDimension() != 3:
-        raise SsmError(f"{path}: has several values a voxel (colours, layers or time points).")
-    axes = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
-    matrix = LPS @ affine(axes * mm, np.array(image.GetOrigin()) * mm)
-    return Volume(sitk.GetArrayFromImage(image).T, matrix, path=path)
+def _check_meta_voxels(path: Path, head: bytes, size: int) -> None:
+    """MetaIO reports a short file on the terminal, after it has taken the memory for it."""
+    last = re.search(rb"ElementDataFile *= *(.*?)\s*?\n", head)
+    if not last or re.search(rb"^LIST|%", last[1]):
+        return
+    fields = dict(re.findall(rb"(\w+) *= *(\S+)", head[: last.start()]))
+    inside = last[1].upper() == b"LOCAL"
+    voxels = path if inside else path.parent / last[1].decode()
+    if not voxels.is_file():
+        raise SsmError(f"{path}: its voxels are in {voxels.name}, which is missing.")
+    stored = voxels.stat().st_size - inside * last.end()
+    packed = fields.get(b"CompressedData", b"").lower() == b"true"
+    check_stored(size, stored, packed)
+    check_stored(int(fields.get(b"CompressedDataSize", 0)) * packed, stored, False)
 
 
 def write(volume: Volume, path: Path) -> None:
@@ -80,4 +116,10 @@ def write(volume: Volume, path: Path) -> None:
     image.SetSpacing(spacing.tolist())
     image.SetOrigin(matrix[:3, 3].tolist())
     image.SetDirection((matrix[:3, :3] / spacing).ravel().tolist())
-    sitk.WriteImage(image, str(path), useCompression=True)
+    if isinstance(volume, segments.Segmentation) and has_suffix(path, ".nrrd"):
+        for key, value in segments.header_keys(volume).items():
+            image.SetMetaData(key, value)
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True)
+    except RuntimeError as error:
+        raise OSError("the disk may be full, or the folder read-only") from error

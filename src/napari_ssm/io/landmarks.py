@@ -1,22 +1,169 @@
-"""Points, as 3D Slicer's markups."""
+"""Points: 3D Slicer's markups, ShapeWorks' particles, and tables such as napari's."""
 
 import json
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..geometry.transforms import Array
-from .files import replacing
+import numpy as np
 
+from ..errors import SsmError
+from ..geometry.transforms import Array, apply
+from ..geometry.volume import Grid
+from .files import PathLike, has_suffix, reading
+from .images import read_grid
+from .space import ASSUMED, MM_PER_UNIT, between, check_on_scan
+from .tables import Row, find_table, read_json, read_text, write_text
+
+WRITABLE_SUFFIXES = (".mrk.json", ".json", ".particles")
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
     "Schema/markups-schema-v1.0.3.json#"
 )
+_NAPARI_COLUMNS = ("axis-2", "axis-1", "axis-0")
+_TABLES = {("r", "a", "s"): "RAS", ("l", "p", "s"): "LPS", ("x", "y", "z"): None}
 
 
-def write_landmarks(points: Array, names: Sequence[str], path: Path) -> None:
-    """Write (m, 3) points in RAS mm to a `.mrk.json` file."""
-    listed = [{"label": n, "position": p} for n, p in zip(names, points.tolist(), strict=True)]
-    markups = [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": listed}]
-    with replacing(path) as temporary:
+class UnknownFrame(SsmError):
+    """Points that may be voxel indices or millimetres."""
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """(m, 3) points, their names, and the space that their file declares, if any."""
+
+    points: Array
+    names: Sequence[str]
+    declared: str | None
+
+
+def read_landmarks(
+    path: PathLike, space: str | None = None, reference: PathLike | Grid | None = None
+) -> Array:
+    """Read (m, 3) points into RAS mm, in their stored order.
+
+    Parameters
+    ----------
+    space : 'RAS', 'LPS' or 'voxels', for a file that does not declare one. The default is LPS,
+        but napari's CSV has none, and holds z, y, x or k, j, i.
+    reference : the scan that the points belong to. Voxels are its indices, and points that lie
+        outside it are refused.
+    """
+    scan = reference if isinstance(reference, Grid | None) else read_grid(reference)
+    found = named_landmarks(Path(path), space, scan)
+    if scan:
+        taken_as = None if found.declared or space == "voxels" else space or ASSUMED
+        check_on_scan(Path(path), found.points, scan, taken_as)
+    return found.points
+
+
+def named_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmarks:
+    """The points in RAS mm wherever they lie, with their names."""
+    with reading(path, "a list of points"):
+        if has_suffix(path, ".json"):
+            stored = _markups(path)
+        elif has_suffix(path, ".particles"):
+            stored = _particles(path)
+        else:
+            stored = _fiducials(path) if has_suffix(path, ".fcsv") else _table(path, space)
+        if not len(stored.points):
+            raise SsmError(f"{path}: holds no point.")
+        if stored.points.shape[1:] != (3,) or not (np.abs(stored.points) < 1e9).all():
+            raise SsmError(f"{path}: each point must be three finite numbers.")
+    if stored.declared or space != "voxels":
+        matrix = between(stored.declared or space)
+    elif scan is None:
+        raise SsmError(f"{path}: voxel indices need their scan; open it, or give --reference.")
+    else:
+        matrix = scan.affine
+    names = [name or str(n) for n, name in enumerate(stored.names, 1)]
+    return Landmarks(apply(matrix, stored.points), names, stored.declared)
+
+
+def _unplaced(path: Path, name: str) -> SsmError:
+    return SsmError(f"{path}: point {name} was never placed; place it or delete it.")
+
+
+def _markups(path: Path) -> Landmarks:
+    points, names = [], []
+    for markup in read_json(path)["markups"]:
+        system, unit = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
+        unit = unit if isinstance(unit, str) else unit[0]
+        if system not in ("RAS", "LPS") or unit not in MM_PER_UNIT:
+            raise SsmError(f"{path}: coordinates in {system!r} and {unit!r} are not known.")
+        for point in markup.get("controlPoints", ()):
+            names.append(str(point.get("label", "")))
+            if point.get("positionStatus", "defined") != "defined" or "position" not in point:
+                raise _unplaced(path, names[-1] or str(len(names)))
+            position = np.array(point["position"], float) * MM_PER_UNIT[unit]
+            points.append(apply(between(system), position))
+    return Landmarks(np.array(points), names, "RAS")
+
+
+def _particles(path: Path) -> Landmarks:
+    rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
+    if odd := next((row for row in rows if len(row) != 3), None):
+        raise SsmError(f"{path}: the line '{' '.join(odd)}' is not x, y and z.")
+    points = [[_number(path, cell) for cell in row] for row in rows]
+    return Landmarks(np.array(points), [""] * len(rows), None)
+
+
+def _fiducials(path: Path) -> Landmarks:
+    system = re.search(r"CoordinateSystem *= *(\w+)", read_text(path), re.IGNORECASE)
+    spaces = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
+    if not system or system[1].upper() not in spaces:
+        raise SsmError(f"{path}: needs a line '# CoordinateSystem = RAS', or LPS.")
+    rows = find_table(path, ("x", "y", "z"), unnamed=2)  # Slicer 5 adds the status, and one more
+    if rows is None:
+        raise SsmError(f"{path}: no line names the columns x, y and z.")
+    return _columns(path, rows, ("x", "y", "z"), spaces[system[1].upper()])
+
+
+def _table(path: Path, space: str | None) -> Landmarks:
+    for columns, declared in _TABLES.items():
+        if (rows := find_table(path, columns)) is not None:
+            return _columns(path, rows, columns, declared)
+    rows = find_table(path, _NAPARI_COLUMNS[1:])
+    if rows is None:
+        raise SsmError(f"{path}: no line names the columns x, y and z, or axis-0 to axis-2.")
+    if rows and (axes := sum(key.startswith("axis-") for key in rows[0])) != 3:
+        raise SsmError(f"{path}: holds {axes}D points, not 3D.")
+    found = _columns(path, rows, _NAPARI_COLUMNS, None)
+    if rows and space is None:
+        raise UnknownFrame(
+            f"{path}: napari's CSV does not say whether it holds voxels or millimetres. Say "
+            "which with --space: voxels, RAS or LPS."
+        )
+    return found
+
+
+def _columns(path: Path, rows: list[Row], columns: Sequence[str], space: str | None) -> Landmarks:
+    rows = [row for row in rows if not next(iter(row.values())).startswith("#")]
+    names = [row.get("label") or row.get("name", "") for row in rows]
+    for n, row in enumerate(rows):
+        if row.get("+1", "") not in ("", "2") or row.get("defined") == "0":
+            raise _unplaced(path, names[n] or str(n + 1))
+    points = [[_number(path, row[column]) for column in columns] for row in rows]
+    return Landmarks(np.array(points), names, space)
+
+
+def _number(path: Path, cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        raise SsmError(f"{path}: the coordinate '{cell}' is not a number.") from None
+
+
+def write_landmarks(points: Array, names: Sequence[str], path: PathLike) -> None:
+    """Write (m, 3) points in RAS mm to `.mrk.json`, or without names and in LPS to `.particles`."""
+    path = Path(path)
+    if not has_suffix(path, *WRITABLE_SUFFIXES):
+        raise SsmError(f"{path}: the name must end in .mrk.json or .particles.")
+    if has_suffix(path, ".particles"):
+        text = "".join(f"{x:.8g} {y:.8g} {z:.8g}\n" for x, y, z in apply(between("LPS"), points))
+    else:
+        listed = [{"label": n, "position": p} for n, p in zip(names, points.tolist(), strict=True)]
+        markups = [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": listed}]
         text = json.dumps({"@schema": _SCHEMA, "markups": markups}, indent=1)
-        temporary.write_text(text, encoding="utf-8")
+    write_text(path, text)

@@ -1,4 +1,4 @@
-"""Checks on a header, made before any voxel is read."""
+"""Checks on a header, made before memory is taken for what it promises."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,12 @@ from pathlib import Path
 
 from ..errors import SsmError
 
-MAX_VOXELS = 1024**3
+MAX_VOXELS = 2_000_000_000
+MAX_VERTICES = 5_000_000
+MAX_CORNERS = 6 * MAX_VERTICES
+MAX_MESH_BYTES = 1024**3
+MAX_TEXT_BYTES = 64 * 1024**2
+_BEST_DEFLATE = 1032
 
 
 def check_shape(path: Path, shape: Sequence[int]) -> None:
@@ -18,3 +23,18 @@ def check_shape(path: Path, shape: Sequence[int]) -> None:
         raise SsmError(f"{path}: holds {math.prod(shape[3:])} volumes ({size}); save one of them.")
     if math.prod(shape) > MAX_VOXELS:
         raise SsmError(f"{path}: {size} voxels is past the limit of {MAX_VOXELS:,}.")
+
+
+def check_stored(promised: int, stored: int, packed: bool) -> None:
+    """Refuse a file whose bytes can't be as many as its header promises. Call it in `reading`."""
+    if promised > stored * (_BEST_DEFLATE if packed else 1):
+        raise ValueError(f"it has {stored:,} bytes, too few for the {promised:,} of its header")
+
+
+def check_count(path: Path, count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise SsmError(f"{path}: {count:,} {what} is past the limit of {limit:,}.")
+
+
+def check_bytes(path: Path, limit: int) -> None:
+    check_count(path, path.stat().st_size, limit, "bytes")

@@ -1,63 +1,167 @@
-"""Meshes: PLY, OBJ and STL."""
+"""Meshes, in any supported format."""
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from ..errors import SsmError
+from ..geometry.islands import without_islands
 from ..geometry.mesh import Mesh, checked
-from ..geometry.transforms import LPS
-from .files import MESH_SUFFIXES, PathLike, has_suffix, reading, replacing
+from ..geometry.transforms import Array
+from ..geometry.volume import Grid
+from . import first, gifti, vtk, vtp
+from .files import MESH_SUFFIXES, PathLike, has_magic, has_suffix, reading, replacing
+from .images import read_grid
+from .limits import MAX_MESH_BYTES, MAX_VERTICES, check_bytes, check_count
+from .space import ASSUMED, between, check_on_scan
 
-_TITLE = "napari-ssm SPACE=RAS"
+WRITABLE_SUFFIXES = (".ply", ".obj", ".stl", ".vtk", ".surf.gii", ".gii")
+_OURS = "napari-ssm SPACE="
+_HEAD_BYTES = 4096
 
 
-def read_mesh(path: PathLike, space: Literal["RAS", "LPS"] = "LPS") -> Mesh:
+def is_mesh(path: Path) -> bool:
+    return has_suffix(path, *MESH_SUFFIXES) or has_magic(path, gifti.FREESURFER_MAGIC)
+
+
+def read_mesh(
+    path: PathLike, space: str | None = None, reference: PathLike | Grid | None = None
+) -> Mesh:
     """Read a mesh into RAS mm, with its vertices in their stored order and its faces outward.
 
-    `space` is for a file that does not declare one. The default is what 3D Slicer assumes.
+    Parameters
+    ----------
+    space : 'RAS' or 'LPS', for a file that does not declare one. The default is LPS.
+    reference : the scan that the mesh belongs to. It places an FSL FIRST mesh, and a mesh that
+        lies outside it is refused.
+    """
+    scan = reference if isinstance(reference, Grid | None) else read_grid(reference)
+    mesh, declared = mesh_and_space(Path(path), space, scan)
+    if scan:
+        check_on_scan(Path(path), mesh.vertices, scan, None if declared else space or ASSUMED)
+    return mesh
+
+
+def mesh_and_space(path: Path, space: str | None, scan: Grid | None) -> tuple[Mesh, str | None]:
+    """A mesh in RAS mm wherever it lies, and the space that its file declares, if any."""
+    with reading(path, "a mesh"):
+        if not is_mesh(path):
+            known = ", ".join(MESH_SUFFIXES)
+            raise SsmError(f"{path}: not a mesh format that is read ({known}, FreeSurfer).")
+        check_bytes(path, MAX_MESH_BYTES)
+        raw = path.read_bytes()
+        vertices, faces, declared = _parsed(path, raw)
+        if np.size(faces) == 0:
+            raise SsmError(f"{path}: has no faces, so it is not a surface.")
+        mesh = checked(Mesh(vertices, np.clip(faces, -1, len(vertices))))
+    if _OURS.encode() not in raw[:_HEAD_BYTES]:
+        mesh = without_islands(_welded(mesh), str(path))
+    elif has_suffix(path, ".stl"):
+        mesh = _welded(mesh)
+    if declared == "FSL":
+        beside = first.reference_beside(path)
+        mesh = mesh.moved(first.to_scanner(path, read_grid(beside) if beside else scan))
+    else:
+        mesh = mesh.moved(between(declared or space))
+    return _outward(mesh), declared
+
+
+def _parsed(path: Path, raw: bytes) -> tuple[Array, Array, str | None]:
+    head, kind = raw[:_HEAD_BYTES], path.suffix.lower()[1:]
+    tag = re.search(rb"SPACE=(RAS|LPS)", head)
+    declared = tag[1].decode() if tag else None
+    if kind == "vtk":
+        from_first = b"fslvtkio" in head or first.named(path)
+        return *vtk.read(path, raw), declared or ("FSL" if from_first else None)
+    if kind == "vtp":
+        return vtp.read(path, raw)
+    if kind == "gii":
+        return *gifti.read_surface(raw), "RAS"
+    if kind in ("ply", "obj", "stl"):
+        return *_by_trimesh(path, raw, kind), declared
+    return *gifti.read_freesurfer(path, raw), "RAS"
+
+
+def _by_trimesh(path: Path, raw: bytes, kind: str) -> tuple[Array, Array]:
+    """trimesh returns what it could make of a truncated file, so its counts are checked."""
+    import trimesh
+
+    promised, as_text = 0, b"endsolid" in raw[-_HEAD_BYTES:].lower()
+    if kind == "ply":
+        counts = dict(re.findall(rb"element (\w+) (\d+)", raw.partition(b"end_header")[0]))
+        check_count(path, int(counts.get(b"vertex", 0)), MAX_VERTICES, "vertices")
+        promised = int(counts.get(b"face", 0))
+    elif kind == "obj":  # texture seams and materials would renumber the vertices
+        raw = re.sub(rb"/\S*", b"", b"\n".join(re.findall(rb"(?m)^[vf]\s.*", raw)))
+    elif len(raw) != 84 + 50 * int.from_bytes(raw[80:84], "little") and not as_text:
+        raise ValueError("it is not as long as it should be")
+    loaded = trimesh.load_mesh(
+        io.BytesIO(raw), kind, process=False, maintain_order=True, fix_texture=False
+    )
+    if len(loaded.faces) < promised:
+        raise ValueError("it has fewer faces than its header says")
+    return loaded.vertices, loaded.faces
+
+
+def _welded(mesh: Mesh) -> Mesh:
+    """Join triangles that each have their own three vertices, as in STL."""
+    import trimesh
+
+    if len(mesh.vertices) != mesh.faces.size:
+        return mesh
+    welded = trimesh.Trimesh(mesh.vertices, mesh.faces, process=True)
+    return Mesh(welded.vertices, welded.faces)
+
+
+def _outward(mesh: Mesh) -> Mesh:
+    import trimesh
+
+    if mesh.volume < 0 and trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).is_watertight:
+        return Mesh(mesh.vertices, mesh.faces[:, ::-1])
+    return mesh
+
+
+def write_mesh(
+    mesh: Mesh,
+    path: PathLike,
+    *,
+    space: str = "RAS",
+    structure: str = "",
+    maps: Mapping[str, Array] | None = None,
+) -> None:
+    """Write a mesh in RAS or LPS mm, and say which in the file. STL loses the vertices' order.
+
+    Parameters
+    ----------
+    structure : its name, which GIFTI records. By default it is looked for in the file's name.
+    maps : named (n,) values of the vertices, which VTK and PLY files hold.
     """
     import trimesh
 
-    path = Path(path)
-    with reading(path, "a mesh"):
-        if not has_suffix(path, *MESH_SUFFIXES):
-            raise SsmError(f"{path}: not a mesh format that is read ({', '.join(MESH_SUFFIXES)}).")
-        raw, kind = path.read_bytes(), path.suffix.lower()[1:]
-        declared = re.search(rb"SPACE=(RAS|LPS)", raw[:1000])
-        faces = re.search(rb"element face (\d+)", raw[:1000]) if kind == "ply" else None
-        if kind == "obj":  # texture seams and materials would renumber the vertices
-            raw = re.sub(rb"/\S*", b"", b"\n".join(re.findall(rb"(?m)^[vf]\s.*", raw)))
-        loaded = trimesh.load_mesh(io.BytesIO(raw), kind, process=False, maintain_order=True)
-        if kind == "stl":
-            loaded.merge_vertices()
-        if faces and len(loaded.faces) < int(faces[1]):
-            raise ValueError("it has fewer faces than its header says")
-        mesh = checked(Mesh(loaded.vertices, loaded.faces))
-        if mesh.volume < 0 and loaded.is_watertight:
-            mesh = Mesh(mesh.vertices, mesh.faces[:, ::-1])
-    return mesh.moved(LPS) if (declared[1].decode() if declared else space) == "LPS" else mesh
-
-
-def write_mesh(mesh: Mesh, path: PathLike) -> None:
-    """Write a mesh in RAS mm, and say so in the file. STL loses the order of the vertices."""
-    import trimesh
-
-    path = Path(path)
-    if not has_suffix(path, *MESH_SUFFIXES):
-        raise SsmError(f"{path}: the name must end in one of {', '.join(MESH_SUFFIXES)}.")
-    kind = path.suffix.lower()[1:]
-    exported = trimesh.Trimesh(np.array(mesh.vertices), mesh.faces, process=False).export(
-        file_type=kind
-    )
-    if kind == "ply":
-        raw = re.sub(rb"comment .*", f"comment {_TITLE}".encode(), exported, count=1)
-    elif kind == "obj":
-        raw = f"# {_TITLE}\n{exported}".encode()
+    path, title = Path(path), _OURS + space.upper()
+    if not has_suffix(path, *WRITABLE_SUFFIXES):
+        raise SsmError(f"{path}: the name must end in one of {', '.join(WRITABLE_SUFFIXES)}.")
+    kind, mesh = path.suffix.lower()[1:], mesh.moved(between(space))
+    if kind == "gii":
+        if space.upper() != "RAS":
+            raise SsmError(f"{path}: GIFTI surfaces are always in RAS.")
+        raw = gifti.encode_surface(mesh, structure or path.name, title)
+    elif kind == "vtk":
+        raw = vtk.encode(mesh, title, maps or {})
     else:
-        raw = _TITLE.encode().ljust(80) + exported[80:]
+        values = {
+            re.sub(r"\W", "_", k, flags=re.A): v.astype("f4") for k, v in (maps or {}).items()
+        }
+        made = trimesh.Trimesh(mesh.vertices, mesh.faces, vertex_attributes=values, process=False)
+        raw = made.export(file_type=kind)
+        if kind == "ply":
+            raw = re.sub(rb"comment .*", f"comment {title}".encode(), raw, count=1)
+        elif kind == "obj":
+            raw = f"# {title}\n{raw!s}".encode()
+        else:
+            raw = title.encode().ljust(80) + raw[80:]
     with replacing(path) as temporary:
         temporary.write_bytes(raw)

@@ -1,6 +1,9 @@
 """NIfTI and MGH, through nibabel. SimpleITK misreads several of their forms without raising."""
 
 import gzip
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,23 +12,26 @@ import numpy as np
 
 from ..errors import SsmError
 from ..geometry.transforms import Array, affine
-from ..geometry.volume import Volume
-from .files import has_suffix
-from .limits import check_shape
+from ..geometry.volume import Grid, Volume
+from .files import has_magic, has_suffix
+from .limits import check_shape, check_stored
+from .space import MM_PER_UNIT
 
 SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh")
-_MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
+_GZIP = b"\x1f\x8b"
 _GEOMETRY = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
 )
 
 
-def read(path: Path, orientation: str | None) -> Volume:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The image with its voxels unread, whether or not its name says that it is compressed."""
     if has_suffix(path, ".hdr", ".img"):
-        return _volume(path, nib.load(path, mmap=False), orientation)
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
+        yield nib.load(path, mmap=False)
+        return
+    packed = has_magic(path, _GZIP)
     stream: IO[bytes]
     with gzip.open(path) if packed else path.open("rb") as stream:  # type: ignore[assignment]
         start = stream.read(540)
@@ -37,20 +43,35 @@ def read(path: Path, orientation: str | None) -> Volume:
             kind = nib.Nifti2Image
         elif not nib.Nifti1Header.may_contain_header(start):
             raise SsmError(f"{path}: not a NIfTI file, whatever its name says.")
-        files = kind.make_file_map({"image": stream})
-        volume = _volume(path, kind.from_file_map(files, mmap=False), orientation)
+        yield kind.from_file_map(kind.make_file_map({"image": stream}), mmap=False)
         stream.read(1)  # gzip checks its checksum on reaching the end
-    return volume
 
 
-def _volume(path: Path, image: Any, orientation: str | None) -> Volume:
-    check_shape(path, [int(n) for n in image.shape])
-    if image.get_data_dtype().kind not in "iuf":
-        raise SsmError(f"{path}: a colour or complex image, not one value a voxel.")
+def read(path: Path, orientation: str | None, channel: int | None = None) -> Volume:
+    with _opened(path) as image:
+        shape = [int(n) for n in image.shape]
+        one_of_many = channel is not None and len(shape) == 4
+        check_shape(path, shape[:3] if one_of_many else shape)
+        if image.get_data_dtype().kind not in "iuf":
+            raise SsmError(f"{path}: a colour or complex image, not one value a voxel.")
+        voxels = Path(image.file_map["image"].filename or path)
+        promised = math.prod(shape) * image.get_data_dtype().itemsize
+        check_stored(promised, voxels.stat().st_size, has_magic(voxels, _GZIP))
+        grid = _grid(path, image, orientation)
+        data = image.dataobj[..., channel] if one_of_many else np.asanyarray(image.dataobj)
+    return Volume(data.reshape(grid.shape), grid.affine, header=grid.header, path=path)
+
+
+def read_grid(path: Path, orientation: str | None) -> Grid:
+    with _opened(path) as image:
+        return _grid(path, image, orientation)
+
+
+def _grid(path: Path, image: Any, orientation: str | None) -> Grid:
     matrix, header, doubt = image.affine, None, ""
     if isinstance(image.header, nib.Nifti1Header):
         header = {key: image.header[key].tolist() for key in _GEOMETRY}
-        mm = _MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
+        mm = MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
         matrix = np.diag([mm, mm, mm, 1]) @ matrix
         forms = (image.header.get_sform(coded=True), image.header.get_qform(coded=True))
         hands = {np.linalg.det(form) > 0 for form, code in forms if code}
@@ -67,8 +88,7 @@ def _volume(path: Path, image: Any, orientation: str | None) -> Volume:
         )
     if doubt and orientation:
         matrix = as_stated(matrix, orientation)
-    data = np.asanyarray(image.dataobj).reshape(image.shape[:3])
-    return Volume(data, matrix, header=header, path=path)
+    return Grid(tuple(int(n) for n in image.shape[:3]), matrix, header)
 
 
 def as_stated(matrix: Array, orientation: str) -> Array:

@@ -14,8 +14,9 @@ from . import bids
 from .cohort import case_names
 from .decisions import Decision, read_decisions
 from .files import file_safe
+from .label_tables import read_structures, write_structures
 from .records import Record, Rows, read_record
-from .tables import read_structures, read_table, write_structures, write_table
+from .tables import read_table, write_table
 
 _UNFINISHED = re.compile(r"\.[0-9a-f]{8}(\..+)?")  # the names that `replacing` writes under
 

@@ -1,0 +1,74 @@
+"""Where a cohort's files lie: our own folders, the Decathlon's, nnU-Net's, FIRST's, ShapeWorks'."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import SsmError
+from .files import LANDMARK_SUFFIXES, MESH_SUFFIXES, VOLUME_SUFFIXES, case_name, files_in, reading
+from .tables import read_json
+
+ByCase = dict[str, Path]
+
+
+def _by_case(paths: Sequence[Path]) -> ByCase:
+    found: ByCase = {}
+    for path in paths:
+        if found.setdefault(case_name(path), path) != path:
+            raise SsmError(f"{path}: is the same case as {found[case_name(path)].name}; keep one.")
+    return found
+
+
+def is_task(folder: Path) -> bool:
+    """Whether a folder is laid out for the Decathlon or nnU-Net."""
+    return (folder / "labelsTr").is_dir()
+
+
+def scans_and_labels(folder: Path) -> tuple[ByCase, ByCase]:
+    """Of a scan with several channels in files of their own, the first."""
+    if not is_task(folder):
+        series = sorted(path for path in (folder / "images").glob("[!.]*") if path.is_dir())
+        scans = files_in(folder / "images", *VOLUME_SUFFIXES) + series
+        return _by_case(scans), _by_case(files_in(folder / "labels", *VOLUME_SUFFIXES))
+    if pairs := _training_list(folder / "dataset.json"):
+        images = _by_case([image for image, _ in pairs])
+        return images, {case_name(image): labels for image, labels in pairs}
+    images, labels = (
+        _by_case(files_in(folder / name, *VOLUME_SUFFIXES)) for name in ("imagesTr", "labelsTr")
+    )
+    return {
+        name: path
+        for name, path in images.items()
+        if name in labels or re.sub(r"_000[1-9]$", "", name) not in images.keys() - {name}
+    }, labels
+
+
+def _training_list(path: Path) -> list[tuple[Path, Path]]:
+    """The Decathlon's pairs, where they exist: nnU-Net 1 lists them without the channel."""
+    if not path.exists():
+        return []
+    with reading(path, "a dataset.json"):
+        pairs = [
+            tuple(path.parent / entry[key].replace("\\", "/") for key in ("image", "label"))
+            for entry in read_json(path).get("training", ())
+        ]
+        found = [(image, labels) for image, labels in pairs if image.exists()]
+    return found if len(found) == len(pairs) else []
+
+
+def landmarks_in(folder: Path) -> ByCase:
+    """Of ShapeWorks' two files for a case, the one that lies on its anatomy."""
+    paths = files_in(folder / "landmarks", *LANDMARK_SUFFIXES) or files_in(folder, ".particles")
+    local = {path.name.removesuffix("_local.particles") + "_world.particles" for path in paths}
+    return _by_case([path for path in paths if path.name not in local])
+
+
+def first_meshes_in(folder: Path) -> list[Path]:
+    """FSL FIRST's meshes in a folder, or in the folders of its subjects."""
+    nested = (sorted(folder.glob(f"{'*/' * depth}[!.]*_first.vtk")) for depth in range(4))
+    return next(filter(None, nested), [])
+
+
+def meshes_in(folder: Path) -> list[Path]:
+    paths = files_in(folder / "meshes", *MESH_SUFFIXES) or files_in(folder, *MESH_SUFFIXES)
+    return [path for path in paths if not re.search(r"\.(shape|func|label)\.gii$", path.name)]

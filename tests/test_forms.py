@@ -1,0 +1,89 @@
+"""Every form that `make_forms.py` writes of a real scan, against its stored truth."""
+
+import csv
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+import napari_ssm as ssm
+from napari_ssm.geometry.transforms import apply
+
+CAUSES = {
+    "truncated": "truncated",
+    "empty": "empty",
+    "2D": "2D",
+    "colour": "colour",
+    "4D": "3 volumes",
+    "27 TB": "limit",
+    "constant": "blank",
+    "no qform": "left and right",
+    "mirror": "mirror",
+    "missing": "missing",
+    "two slices": "share a position",
+    "no labelled": "no voxel is labelled",
+    "whole numbers": "whole numbers",
+    "no faces": "no faces",
+    "never placed": "F-2 was never placed",
+}
+
+
+@pytest.fixture(scope="module", params=[[], ["--oblique"]], ids=["plain", "oblique"])
+def forms(request, data, tmp_path_factory):
+    out, split = tmp_path_factory.mktemp("forms"), data / "hippocampus/train"
+    pair = [min((split / kind).iterdir()) for kind in ("images", "labels")]
+    tool = data.parent / "tools/make_forms.py"
+    if not tool.exists():
+        pytest.skip("make_forms.py is not beside the data")
+    subprocess.run([sys.executable, tool, *pair, out, *request.param], check=True)
+    with (out / "forms.csv").open(encoding="utf-8") as file:
+        return out, list(csv.DictReader(file)), dict(np.load(out / "truth.npz"))
+
+
+def read(root, row):
+    path = root / row["file"]
+    if row["kind"] == "landmarks":
+        space = {"napari_voxels": "voxels", "napari_world": "LPS"}.get(path.stem)
+        return ssm.read_landmarks(path, space, root / "image/plain.nii")
+    return {"image": ssm.read_volume, "labels": ssm.read_labels, "mesh": ssm.read_mesh}[
+        row["kind"]
+    ](path)
+
+
+def error_mm(row, found, truth):
+    if row["kind"] == "landmarks":
+        return np.abs(found - truth["landmarks"]).max()
+    if row["kind"] == "mesh":
+        true = ssm.Mesh(truth["vertices"], truth["faces"])
+        assert len(found.faces) == len(true.faces), row
+        assert found.volume == pytest.approx(true.volume, rel=1e-3), row
+        if row["file"].lower().endswith(".stl"):
+            assert len(found.vertices) == len(true.vertices), row
+            return KDTree(found.vertices).query(true.vertices)[0].max()
+        return np.abs(found.vertices - true.vertices).max()
+    index = np.argwhere(truth["labels"] > 0 if "nan" in row["file"] else truth[row["kind"]] > 0)
+    points = apply(truth["affine"], index)
+    own = np.rint(apply(found.grid.inverse, points)).astype(int)
+    assert np.array_equal(found.data[*own.T], truth[row["kind"]][*index.T]), row
+    assert "nan" in row["file"] or np.count_nonzero(found.data) == len(index), row
+    return np.linalg.norm(apply(found.affine, own) - points, axis=1).max()
+
+
+def test_every_valid_form_gives_the_truth(forms, record_property):
+    root, rows, truth = forms
+    errors = {r["file"]: error_mm(r, read(root, r), truth) for r in rows if r["expect"] == "same"}
+    record_property("worst_mm", max(errors.values()))
+    assert len(errors) > 80 and not {name: mm for name, mm in errors.items() if not mm < 0.1}
+
+
+def test_every_bad_form_is_refused_in_one_line_with_its_name_and_cause(forms, capfd):
+    root, rows, _ = forms
+    for row in (row for row in rows if row["expect"] == "refuse"):
+        cause = next(said for noted, said in CAUSES.items() if noted in row["note"])
+        with pytest.raises(ssm.SsmError) as caught:
+            read(root, row)
+        assert re.fullmatch(f"{re.escape(str(root / row['file']))}: .*{cause}.*", str(caught.value))
+        assert capfd.readouterr().err == "", row
