@@ -41,7 +41,7 @@ def test_damaged_newer_and_mistaken_files_are_refused(model_file, tmp_path):
     newer = rewritten(
         model_file,
         tmp_path / "new.ssm",
-        lambda _, raw: raw.replace(b'"version": 1', b'"version": 99'),
+        lambda _, raw: raw.replace(b'"version": ', b'"version": 9'),
     )
     with pytest.raises(ssm.SsmError, match="Upgrade"):
         ssm.load_model(newer)

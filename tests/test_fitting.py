@@ -152,5 +152,5 @@ def test_a_separate_blob_of_evidence_far_away_does_not_pull_the_surface():
     grid = Grid.around(np.array([[-15.0, -15, -15], [50, 15, 15]]), 1.0)
     true, false = (r - lengths(grid.points() - (x, 0, 0)) for r, x in ((8, 2), (10, 36)))
     evidence = FieldEvidence(Volume(np.maximum(true, false), grid.affine))
-    *_, mesh = Deformable(ball(6)).steps(evidence.observe, evidence.stages, 1.0)
+    mesh = Deformable(ball(6)).deformed(evidence.observe, evidence.stages, 1.0)
     assert lengths(mesh.vertices - (2, 0, 0)) == pytest.approx(8, abs=0.15)

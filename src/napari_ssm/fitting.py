@@ -87,11 +87,12 @@ def surfaces_in(
     watch: Watcher | None = None,
 ) -> dict[str, Surface]:
     """Search for every structure, and judge it."""
-    for done, meshes in enumerate(search(model.deformables, sight.evidence), 1):
-        progress("Searching", done, iterations(sight.evidence))
+    shapes, total = model.deformables, iterations(sight.evidence)
+    for done, steps in enumerate(search(shapes, sight.evidence, model.search), 1):
+        progress("Searching", min(done, total), total)
         if watch:
-            watch({name: meshes[name].moved(sight.pose) for name in model.deformables})
-    found = {name: judged(model, name, meshes[name], sight, grid) for name in model.deformables}
+            watch({name: steps[name].mesh.moved(sight.pose) for name in shapes})
+    found = {name: judged(model, name, steps[name].mesh, sight, grid) for name in shapes}
     verdicts = quality.judge_together({name: s.quality for name, s in found.items()})
     return {name: Surface(s.mesh, s.sigma_mm, verdicts[name]) for name, s in found.items()}
 
@@ -100,16 +101,12 @@ def judged(model: Model, name: str, mesh: Mesh, sight: Sight, grid: Grid) -> Sur
     """A mesh in the model's frame as a result in the scanner's, with its sigma and quality."""
     calibration, pose = model.calibration, sight.pose
     assert calibration is not None
-    doubts = quality.measure(model, name, mesh, sight.evidence[name], sight.scan)
-    missing = quality.share_out_of_view(
-        mesh.moved(pose), model.deformables[name].mesh.moved(pose), grid
-    )
+    mesh = model.deformables[name].untangled(mesh, pose)
+    in_frame = mesh.moved(np.linalg.inv(pose))
+    doubts = quality.measure(model, name, in_frame, sight.evidence[name], sight.scan)
+    missing = quality.share_out_of_view(mesh, model.deformables[name].mesh.moved(pose), grid)
     sigma = quality.sigma_of(doubts, calibration) * np.float32(abs(np.linalg.det(pose)) ** (1 / 3))
-    return Surface(
-        model.deformables[name].untangled(mesh, pose),
-        sigma,
-        quality.judge(name, doubts, missing, calibration),
-    )
+    return Surface(mesh, sigma, quality.judge(name, doubts, missing, calibration))
 
 
 def fit_labels(
@@ -148,7 +145,7 @@ def fit_labels(
         )
         if name in targets:
             evidence = FieldEvidence(fields[name].moved(np.linalg.inv(pose)))
-            *_, mesh = shape.steps(
+            mesh = shape.deformed(
                 evidence.observe, evidence.stages[-1:], evidence.voxel_mm, meshes[name]
             )
             surfaces[name] = _against_label(mesh.moved(pose), targets[name], part, values[name])

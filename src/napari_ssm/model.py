@@ -14,6 +14,7 @@ from .appearance.scene import normalised
 from .geometry.mesh import Mesh
 from .geometry.transforms import Array
 from .geometry.volume import Grid, Structure, Volume
+from .options import SearchOptions
 from .registration.locator import Locator
 from .shape.deform import Deformable
 from .shape.model import ShapeModel
@@ -95,12 +96,15 @@ class Model:
     appearance: Appearance | None = None
     calibration: Calibration | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    search: SearchOptions = field(default_factory=SearchOptions)
 
     @cached_property
     def deformables(self) -> dict[str, Deformable]:
         shape = self.shape
         return {
-            name: Deformable(Mesh(shape.mean[part], shape.faces[name]), shape.basis[part])
+            name: Deformable(
+                Mesh(shape.mean[part], shape.faces[name]), shape.basis[part], shape.limit
+            )
             for name, part in shape.parts.items()
         }
 

@@ -1,9 +1,14 @@
 """One callback for progress. It cancels the work by raising `Cancelled`."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 4  # the GIL leaves nothing for more
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, the steps finished and the steps in all."""
@@ -19,3 +24,13 @@ def counted(items: Sequence[T], task: str, progress: Progress) -> Iterator[T]:
         progress(task, done, len(items))
         yield item
     progress(task, len(items), len(items))
+
+
+def mapped(work: Callable[[T], R], items: Sequence[T], task: str, progress: Progress) -> list[R]:
+    """Do some work on each item, in threads. Progress is reported from the caller's thread."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    try:
+        futures = [pool.submit(work, item) for item in items]
+        return [future.result() for future in counted(futures, task, progress)]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import SsmError
 from ..io.files import PathLike, reading, replacing
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2 * 1024**3
 MANIFEST, _MEMBER = "manifest.json", "$member"
 

@@ -2,9 +2,10 @@
 
 import json
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ..appearance import appearance_class
 from ..errors import SsmError
@@ -12,9 +13,13 @@ from ..geometry.mesh import checked
 from ..geometry.volume import Structure
 from ..io.files import PathLike
 from ..model import About, Calibration, Model
+from ..options import SearchOptions
 from ..registration.locator import Level, Locator
+from ..shape import limits
+from ..shape.decompositions import CURVATURES
 from ..shape.model import ShapeModel
 from . import container
+from .migrations import current_model
 
 _KIND = "napari-ssm model"
 _BUNDLED = Path(__file__).parents[1] / "models"
@@ -32,12 +37,27 @@ def save_model(model: Model, path: PathLike) -> None:
         "provenance": model.provenance,
         "structures": [asdict(structure) for structure in model.structures],
         "twins": model.twins,
-        "shape": asdict(model.shape),
+        "shape": _stored_shape(model.shape),
+        "search": model.search.model_dump(),
         "locator": model.locator and asdict(model.locator),
         "appearance": appearance and {"method": appearance.name, **appearance.state()},
         "calibration": model.calibration and asdict(model.calibration),
     }
     container.write(path, _KIND, content)
+
+
+def _stored_shape(shape: ShapeModel) -> dict[str, Any]:
+    return {field.name: getattr(shape, field.name) for field in fields(shape)} | {
+        "limit": limits.CATALOGUE.stored(shape.limit),
+        "curvature": shape.curvature and CURVATURES.stored(shape.curvature),
+    }
+
+
+def _restored_shape(stored: dict[str, Any]) -> ShapeModel:
+    limit, curvature = limits.CATALOGUE.restored(stored["limit"]), stored["curvature"]
+    return ShapeModel(
+        **stored | {"limit": limit, "curvature": curvature and CURVATURES.restored(curvature)}
+    )
 
 
 @cache
@@ -54,7 +74,8 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
         path, source = _BUNDLED / f"{name_or_path}.ssm", str(name_or_path)
     elif not path.exists():
         raise SsmError(f"{path}: no such model file. Bundled are {' and '.join(bundled_models())}.")
-    with container.read(path, _KIND) as stored:
+    with container.read(path, _KIND) as found:
+        stored = current_model(found)
         locator, appearance, calibration = (
             stored[k] for k in ("locator", "appearance", "calibration")
         )
@@ -63,13 +84,14 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
             locator = Locator(**{**locator, "levels": levels})
         model = Model(
             tuple(Structure(**structure) for structure in stored["structures"]),
-            ShapeModel(**stored["shape"]),
+            _restored_shape(stored["shape"]),
             About(**{**stored["about"], "source": source}),
             stored["twins"],
             locator,
             appearance and appearance_class(appearance["method"]).from_state(appearance),
             calibration and Calibration(**calibration),
             stored["provenance"],
+            SearchOptions(**stored["search"]),
         )
         for structure in model.structures:
             checked(model.deformables[structure.name].mesh)

@@ -1,85 +1,132 @@
 """A cohort's surfaces, with the cases that can't be used set aside by name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..errors import SsmError
+from ..geometry.mending import mended
 from ..geometry.mesh import Mesh
 from ..geometry.surfacing import label_surface
 from ..geometry.transforms import Array
 from ..geometry.volume import LabelMap, Structure, occupied_box
-from ..io.cohort import Cohort
-from ..progress import Progress, counted, silent
-from ..registration.symmetry import swapped_sides
+from ..io.cohort import Case, Cohort
+from ..progress import Progress, mapped, silent
 from ..shape.model import hand_of
-
-_SIZE_FACTOR = 15.0
+from . import checks
 
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """Each case's surface for each structure.
+    """Each case's surface for each structure, or its curve in 2D.
 
     Attributes
     ----------
     voxel_mm : the size of the detail that the surfaces hold; 0 if they did not come from labels.
     skipped : why each case that was left out can't be used.
-    landmarks : optional (m, 3) points of each case, in the same order in all.
+    landmarks : optional (m, d) points of each case, in the same order in all.
+    mended : what was wrong with each case that has been put right.
+    mirrored : the cases that are mirror images of the rest; None until `checked`.
     """
 
     cases: Mapping[str, Mapping[str, Mesh]]
     voxel_mm: float = 0.0
     skipped: Mapping[str, str] = field(default_factory=dict)
     landmarks: Mapping[str, Array] = field(default_factory=dict)
+    mended: Mapping[str, str] = field(default_factory=dict)
+    mirrored: frozenset[str] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for case in self.cases.values() for name in case))
+
+    @property
+    def dimensions(self) -> int:
+        return next(mesh.dimensions for case in self.cases.values() for mesh in case.values())
 
     @property
     def correspond(self) -> bool:
         """Whether each structure already has the same faces in every case."""
-        first = next(iter(self.cases.values()))
+        first = {name: mesh for case in self.cases.values() for name, mesh in case.items()}
         return not self.voxel_mm and all(
-            hand_of(mesh, first[name].faces)
+            hand_of(mesh, first[name].faces) and len(mesh.vertices) == len(first[name].vertices)
             for case in self.cases.values()
             for name, mesh in case.items()
         )
 
+    def without(self, causes: Mapping[str, str]) -> "Shapes":
+        """Set some cases aside. Raises an `SsmError` if none is left."""
+        skipped = {**self.skipped, **causes}
+        cases = {name: case for name, case in self.cases.items() if name not in skipped}
+        if not cases:
+            why = next((f"{case}: {cause}" for case, cause in skipped.items()), "None was given.")
+            raise SsmError(f"No case can be used. {why}")
+        mirrored = self.mirrored and self.mirrored.intersection(cases)
+        return replace(self, cases=cases, skipped=skipped, mirrored=mirrored)
+
+    def checked(self, progress: Progress = silent, names: tuple[str, ...] = ()) -> "Shapes":
+        """Mend open and inside-out meshes, find mirror images, and set the unusable aside.
+
+        `names` are the structures that each case needs; by default, all that any case has.
+        """
+        if self.mirrored is not None:
+            return self
+        shapes, names = self.without({}), names or tuple(self.names)
+        if shapes.dimensions == 2:
+            return replace(shapes.without(checks.missing(shapes.cases, names)), mirrored=frozenset())
+        shapes = shapes if shapes.voxel_mm else shapes._mended()
+        shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
+        ordered = {case: {n: own[n] for n in names} for case, own in shapes.cases.items()}
+        mirrored, swapped = checks.handedness(ordered, bool(shapes.voxel_mm), progress)
+        return replace(shapes, cases=ordered, mirrored=mirrored).without(swapped)
+
+    def _mended(self) -> "Shapes":
+        cases: dict[str, dict[str, Mesh]] = {case: {} for case in self.cases}
+        notes, keep_vertices = {}, len(cases) > 1 and self.correspond
+        for case, surfaces in self.cases.items():
+            for name, mesh in surfaces.items():
+                better, flaw = mended(mesh)
+                if keep_vertices and len(better.vertices) != len(mesh.vertices):
+                    better, flaw = mesh, ""
+                cases[case][name] = better
+                notes |= {case: f"{name} was {flaw}."} if flaw else {}
+        return replace(self, cases=cases, mended=notes)
+
 
 def surfaces_of(labels: LabelMap, structures: Mapping[int, Structure]) -> dict[str, Mesh]:
-    """The surface of every structure in a label map."""
+    """The surface of each of the structures that a label map has."""
     labels = labels.cropped(occupied_box(np.isin(labels.data, list(structures), kind="table")))
     surfaces = {}
     for value, structure in structures.items():
         try:
-            surfaces[structure.name] = label_surface(labels, value)
+            if (labels.data == value).any():
+                surfaces[structure.name] = label_surface(labels, value)
         except SsmError as error:
             raise SsmError(f"{error} It stands for {structure.name}.") from error
     return surfaces
 
 
 def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
-    cases, voxels, skipped = {}, [], {}
-    for case in counted(cohort.cases, "Surfacing the labels", progress):
+    """Read a cohort's labels or meshes, and its landmarks, and check the cases."""
+    voxels, skipped, landmarks = [], {}, {}
+
+    def read(case: Case) -> dict[str, Mesh]:
         try:
+            if case.landmarks:
+                landmarks[case.name] = case.read_landmarks()
+            if case.labels is None:
+                return case.read_meshes()
             labels = case.read_labels()
-            cases[case.name] = surfaces_of(labels, cohort.structures)
             voxels.append(labels.grid.spacing.min())
+            return surfaces_of(labels, cohort.structures)
         except SsmError as error:
             skipped[case.name] = str(error)
-    skipped |= _unlike_the_rest(cases)
-    usable = {name: surfaces for name, surfaces in cases.items() if name not in skipped}
-    if not usable:
-        raise SsmError(f"No case can be used. {next(iter(skipped.values()), 'None was given.')}")
-    return Shapes(usable, float(np.median(voxels)), skipped)
+            return {}
 
-
-def _unlike_the_rest(cases: Mapping[str, Mapping[str, Mesh]]) -> dict[str, str]:
-    """Cases with a wildly sized structure, or with left and right swapped."""
-    odd = {case: cause for case, surfaces in cases.items() if (cause := swapped_sides(surfaces))}
-    for name in next(iter(cases.values()), ()):
-        usual = np.median([surfaces[name].volume for surfaces in cases.values()])
-        for case, surfaces in cases.items():
-            volume = surfaces[name].volume
-            if len(cases) > 2 and not 1 / _SIZE_FACTOR < volume / usual < _SIZE_FACTOR:
-                odd[case] = f"{name} is {volume:.0f} mm³, where the cohort's is {usual:.0f} mm³."
-    return odd
+    surfaces = mapped(read, cohort.cases, "Reading the shapes", progress)
+    cases = {case.name: own for case, own in zip(cohort.cases, surfaces, strict=True)}
+    names = tuple(structure.name for structure in cohort.structures.values())
+    causes = checks.missing({case: own for case, own in cases.items() if not own}, names) | skipped
+    shapes = Shapes(cases, float(np.median(voxels or 0)), causes, landmarks)
+    return shapes.checked(progress, names)

@@ -1,6 +1,7 @@
 """A structure's template: the mean of its aligned shapes, evenly meshed, with no tunnel."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -12,6 +13,32 @@ from ..geometry.surfacing import level_surface
 from ..geometry.tangles import tangled_faces
 from ..geometry.transforms import Array, dot, unit
 from ..geometry.volume import Grid, Volume
+from ..progress import Progress, mapped
+from ..registration.icp import icp
+from ..registration.nonrigid import registered
+from ..shape.deform import Deformable
+
+_TEMPLATE_CASES = 16
+
+
+def some_of(count: int) -> list[int]:
+    """Enough of a cohort's indices to stand for it."""
+    return list(np.unique(np.linspace(0, count - 1, _TEMPLATE_CASES, dtype=int)))
+
+
+def template_of(
+    targets: Sequence[Mesh], voxel_mm: float, vertices: int, progress: Progress
+) -> Deformable:
+    """Two rounds: the second meshes the mean corresponded shape, which keeps thin parts."""
+    some = [targets[n] for n in some_of(len(targets))]
+    areas = [mesh.area for mesh in some]
+    count = vertices or (vertices_for(float(np.median(areas)), voxel_mm) if voxel_mm else 1500)
+    middle = some[int(np.argsort(areas)[len(some) // 2])]
+    moved = [mesh.moved(icp([mesh.vertices], [middle.vertices], iterations=6)[0]) for mesh in some]
+    first = Deformable(mean_template(moved, count))
+    meshes = mapped(partial(registered, first), some, "Making a template", progress)
+    mean = first.mesh.at(np.mean([mesh.vertices for mesh in meshes], axis=0))
+    return Deformable(mean_template([first.untangled(mean)], count))
 
 
 def vertices_for(area_mm2: float, voxel_mm: float) -> int:

@@ -14,7 +14,8 @@ from ..geometry.transforms import Array, apply, dot
 from ..geometry.volume import Volume
 from ..model import Model, Sight
 from ..shape.deform import Stage
-from ..shape.model import LIMIT_SD, hand_of
+from ..shape.limits.box import LIMIT_SD
+from ..shape.model import hand_of
 from ..shape.prior import Prior
 from .pins import Ground, Pinned, with_pin
 
@@ -92,7 +93,7 @@ class Workbench:
             return replace(before, mesh=mesh)
         seen, start = self._sight.evidence[name], mesh.moved(self._to_frame)
         shape = self.model.deformables[name]
-        *_, found = shape.steps(seen.observe, _NEARBY_SEARCH, seen.voxel_mm, start)
+        found = shape.deformed(seen.observe, _NEARBY_SEARCH, seen.voxel_mm, start)
         return judged(self.model, name, found, self._sight, self.grid)
 
     def modes(self, name: str, mesh: Mesh) -> tuple[Array, Array]:

@@ -1,6 +1,7 @@
 """Overlap and distance between surfaces and between masks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -25,6 +26,10 @@ class Nearest:
     points: Array
     normals: Array
     signed_mm: Array
+
+    def blend(self, values: Array) -> Array:
+        """Interpolate (n, c) values of the mesh's vertices."""
+        return np.einsum("mc,mcd->md", self.weights, values[self.corners])
 
 
 @njit(nogil=True, cache=True)
@@ -54,21 +59,45 @@ def _nearest_among(v: Array, faces: Array, candidates: Array, points: Array) -> 
     return chosen, weights
 
 
+@dataclass(frozen=True, eq=False)
+class Projector:
+    """Projects (m, 3) points onto a mesh. Many points try only the faces near them."""
+
+    mesh: Mesh
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.mesh.vertices[self.mesh.faces.T].mean(axis=0), balanced_tree=False)
+
+    def __call__(self, points: Array) -> Nearest:
+        mesh, points = self.mesh, np.require(points, float, ["C", "W"])
+        if len(points) <= 12 or len(mesh.faces) <= 16:
+            candidates = np.tile(np.arange(len(mesh.faces)), (len(points), 1))
+        else:
+            candidates = self._tree.query(points, 16)[1]
+        chosen, weights = _nearest_among(mesh.vertices, mesh.faces, candidates, points)
+        corners = mesh.faces[chosen]
+        on, normals = (
+            np.einsum("mc,mcd->md", weights, x[corners]) for x in (mesh.vertices, mesh.normals)
+        )
+        signed = np.copysign(lengths(points - on), dot(points - on, normals))
+        return Nearest(corners, weights, on, unit(normals), signed)
+
+
 def nearest_on(mesh: Mesh, points: Array) -> Nearest:
-    """Project (m, 3) points onto a mesh. Many points try only the faces near them."""
-    points = np.require(points, float, ["C", "W"])
-    if len(points) <= 12 or len(mesh.faces) <= 16:
-        candidates = np.tile(np.arange(len(mesh.faces)), (len(points), 1))
-    else:
-        centres = mesh.vertices[mesh.faces.T].mean(axis=0)
-        candidates = KDTree(centres, balanced_tree=False).query(points, 16)[1]
-    chosen, weights = _nearest_among(mesh.vertices, mesh.faces, candidates, points)
-    corners = mesh.faces[chosen]
-    on, normals = (
-        np.einsum("mc,mcd->md", weights, x[corners]) for x in (mesh.vertices, mesh.normals)
-    )
-    signed = np.copysign(lengths(points - on), dot(points - on, normals))
-    return Nearest(corners, weights, on, unit(normals), signed)
+    return Projector(mesh)(points)
+
+
+def mean_distance(a: Mesh, b: Mesh) -> float:
+    """Between two surfaces or curves, both ways, from a few hundred vertices of each."""
+    gaps = []
+    for mesh, other in ((a, b), (b, a)):
+        points = other.vertices[:: 1 + len(other.vertices) // 400]
+        if mesh.dimensions == 2:  # a segment is a triangle with two corners in one place
+            points, flat = (np.pad(x, ((0, 0), (0, 1))) for x in (points, mesh.vertices))
+            mesh = Mesh(flat, mesh.faces[:, [0, 1, 1]])
+        gaps.append(np.abs(nearest_on(mesh.at(mesh.vertices), points).signed_mm).mean())
+    return float(np.mean(gaps))
 
 
 def dice(a: Array, b: Array) -> float:

@@ -1,4 +1,4 @@
-"""Triangle meshes."""
+"""Triangle meshes, and curves in 2D."""
 
 from __future__ import annotations
 
@@ -30,7 +30,11 @@ def _area_vectors(vertices: Array, faces: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """(n, 3) vertices in RAS mm, and (m, 3) faces that wind anticlockwise seen from outside."""
+    """(n, 3) vertices in RAS mm, and (m, 3) faces that wind anticlockwise seen from outside.
+
+    In 2D it is a curve: (n, 2) vertices and (m, 2) segments, whose `area` is their length and
+    whose `volume` is the area that they enclose.
+    """
 
     vertices: Array
     faces: Array
@@ -39,9 +43,18 @@ class Mesh:
         object.__setattr__(self, "vertices", np.require(self.vertices, float, ["C", "W"]))
         object.__setattr__(self, "faces", np.require(self.faces, np.int32, ["C", "W"]))
 
+    @property
+    def dimensions(self) -> int:
+        return int(self.vertices.shape[1])
+
     @cached_property
     def _areas(self) -> tuple[Array, Array]:
-        return _area_vectors(self.vertices, self.faces)
+        if self.dimensions == 3:
+            return _area_vectors(self.vertices, self.faces)
+        along = self.vertices[self.faces[:, 1]] - self.vertices[self.faces[:, 0]]
+        of_faces, of_vertices = along[:, ::-1] * [1, -1], np.zeros_like(self.vertices)
+        np.add.at(of_vertices, self.faces, of_faces[:, None] / 2)
+        return of_faces, of_vertices
 
     @cached_property
     def normals(self) -> Array:
@@ -69,12 +82,12 @@ class Mesh:
     @property
     def spacing(self) -> float:
         """The typical distance between neighbouring vertices, in mm."""
-        return (self.area / len(self.vertices)) ** 0.5
+        return float((self.area / len(self.vertices)) ** (1 / (self.dimensions - 1)))
 
     @cached_property
     def volume(self) -> float:
         """Enclosed mm³; negative if the faces point inward."""
-        return float(dot(self.vertices - self.vertices[0], self._areas[1]).sum() / 3)
+        return float(dot(self.vertices - self.vertices[0], self._areas[1]).sum() / self.dimensions)
 
     def at(self, vertices: Array) -> Mesh:
         """The same faces on other vertices."""
@@ -88,12 +101,10 @@ class Mesh:
 
 def joined(meshes: Iterable[Mesh]) -> Mesh:
     """Several meshes as one, in order."""
-    vertices, faces, start = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
-    for mesh in meshes:
-        vertices.append(mesh.vertices)
-        faces.append(mesh.faces + start)
-        start += len(mesh.vertices)
-    return Mesh(np.concatenate(vertices), np.concatenate(faces))
+    meshes = list(meshes) or [Mesh(np.empty((0, 3)), np.empty((0, 3)))]
+    starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes)])
+    faces = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+    return Mesh(np.concatenate([mesh.vertices for mesh in meshes]), np.concatenate(faces))
 
 
 def adjacency(faces: Array, count: int) -> sparse.csr_array:
@@ -112,10 +123,19 @@ def neighbour_mean(faces: Array, count: int) -> sparse.csr_array:
     return edges
 
 
-def checked(mesh: Mesh) -> Mesh:
+def spread_out(points: Array, count: int) -> Array:
+    """The indices of some points, each the farthest from those before it."""
+    chosen, gaps = [0], np.full(len(points), np.inf)
+    for _ in range(min(count, len(points)) - 1):
+        np.minimum(gaps, lengths(points - points[chosen[-1]]), out=gaps)
+        chosen.append(int(gaps.argmax()))
+    return np.array(chosen)
+
+
+def checked(mesh: Mesh, dimensions: int = 3) -> Mesh:
     """Check a mesh from outside, because the kernels trust their indices."""
-    if any(x.ndim != 2 or x.shape[1] != 3 or len(x) == 0 for x in (mesh.vertices, mesh.faces)):
-        raise ValueError("it has no triangles in 3D")
+    if any(x.shape[1:] != (dimensions,) or len(x) == 0 for x in (mesh.vertices, mesh.faces)):
+        raise ValueError("it has no triangles in 3D" if dimensions == 3 else "it has no curve")
     if mesh.faces.min() < 0 or mesh.faces.max() >= len(mesh.vertices):
         raise ValueError("a face refers to a vertex that is not there")
     if not np.isfinite(mesh.vertices).all():

@@ -58,8 +58,17 @@ def _tangled(v: Array, faces: Array, normals: Array, low: Array, high: Array) ->
     return bad
 
 
+def _crossing_segments(curve: Mesh) -> Array:
+    ends = curve.vertices[curve.faces]
+    heights = np.einsum("abcd,ad->abc", ends - ends[:, None, :1], curve.face_normals)
+    straddles = heights.prod(axis=2) < -1e-9 * curve.spacing**2
+    return (straddles & straddles.T).any(axis=1)
+
+
 def tangled_faces(mesh: Mesh) -> Array:
     """Which faces cut another face, fold back on a neighbour or face inward."""
+    if mesh.dimensions == 2:
+        return _crossing_segments(mesh)
     axes = np.argsort(mesh.bounds[0] - mesh.bounds[1])
     corners = mesh.vertices.T[axes][:, mesh.faces.T]
     low, high = corners.min(axis=1), corners.max(axis=1)

@@ -112,8 +112,13 @@ class Volume:
         return np.require(self.data, np.float32, ["C", "W"])
 
     def sample(self, points: ArrayLike, fill: float = np.nan) -> Array:
-        """Interpolate at (..., 3) positions; `fill` outside the field of view."""
+        """Interpolate at (..., 3) positions; `fill` outside the field of view.
+
+        A 2D image is a volume of one slice, and takes (..., 2) positions.
+        """
         points = np.require(points, float, ["C", "W"])
+        if points.shape[-1] == 2:
+            points = np.concatenate([points, np.zeros_like(points[..., :1])], axis=-1)
         values = sampling.at_points(self.floats, self.grid.inverse, points.reshape(-1, 3), fill)
         return values.reshape(points.shape[:-1])
 

@@ -31,7 +31,7 @@ from qtpy.QtWidgets import (
 from superqt import QCollapsible
 
 from ..options import Options
-from ..shape.model import LIMIT_SD
+from ..shape.limits.box import LIMIT_SD
 
 AnyOptions = TypeVar("AnyOptions", bound=Options)
 

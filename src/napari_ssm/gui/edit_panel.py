@@ -16,7 +16,7 @@ from qtpy.QtGui import QColor
 from ..batch.review import save_in_place
 from ..editing.editor import Editor
 from ..geometry.transforms import apply
-from ..shape.model import LIMIT_SD
+from ..shape.limits.box import LIMIT_SD
 from .controls import (
     Section,
     Text,

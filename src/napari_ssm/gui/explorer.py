@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer
 
 from ..geometry.transforms import Array, apply
 from ..model import Model
-from ..shape.model import LIMIT_SD
+from ..shape.limits.box import LIMIT_SD
 from . import space, views
 from .controls import button, column, mode_sliders, row
 from .drawing import Drawing, index_values, structure_colours

@@ -22,7 +22,7 @@ _SAMPLES = (4000, 3000, 3000)
 
 def typical_case(cases: Sequence[Surfaces]) -> int:
     """The case whose structures' sizes are nearest the median."""
-    sizes = np.log([[mesh.area for mesh in case.values()] for case in cases])
+    sizes = np.log([[mesh.at(mesh.vertices).area for mesh in case.values()] for case in cases])
     return int(np.abs(sizes - np.median(sizes, axis=0)).sum(axis=1).argmin())
 
 

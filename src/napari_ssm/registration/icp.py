@@ -6,7 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..geometry.transforms import Array, affine, apply, lengths, translation
-from ..shape.procrustes import Pose, align
+from ..options import Pose
+from ..shape.procrustes import align
 
 _POINTS = 1500
 _POSES: tuple[Pose, ...] = ("rigid", "similarity", "affine")
@@ -45,6 +46,31 @@ def icp(
     return matrix, float(lengths(a - b).mean())
 
 
+def _from_each_side(
+    source: Sequence[Array], target: Sequence[Array], scaled: bool
+) -> list[tuple[Array, float]]:
+    """Short runs from the given orientation, then from each that joins the principal axes."""
+    few = _thinned(source, _POINTS // 6), _thinned(target, _POINTS // 6)
+    a, b = np.vstack(source), np.vstack(target)
+    axes_a, axes_b = (np.linalg.eigh(np.cov(points.T))[1] for points in (a, b))
+    scale = np.sqrt(b.var(axis=0).sum() / a.var(axis=0).sum()) if scaled else 1.0
+    hand = np.linalg.det(axes_a @ axes_b)
+    turns = [np.eye(3)] + [
+        (axes_b * [x, y, x * y * hand]) @ axes_a.T for x in (1, -1) for y in (1, -1)
+    ]
+    starts = [affine(scale * t, b.mean(axis=0) - scale * t @ a.mean(axis=0)) for t in turns]
+    if len(source) > 3:  # the structures' centres alone then say how they lie
+        centres = (np.array([part.mean(axis=0) for part in side]) for side in (source, target))
+        starts[1:] = [align(next(centres), next(centres), "similarity" if scaled else "rigid")]
+    return [icp(*few, "rigid", start, iterations=6) for start in starts]
+
+
+def gap_from_any_side(source: Sequence[Array], target: Sequence[Array]) -> float:
+    """The mean distance that is left after the best similarity."""
+    start = min(_from_each_side(source, target, True), key=lambda result: result[1])[0]
+    return icp(source, target, "similarity", start, iterations=3)[1]
+
+
 def icp_from_any_side(
     source: Sequence[Array], target: Sequence[Array], pose: Pose = "similarity"
 ) -> tuple[Array, float]:
@@ -53,15 +79,6 @@ def icp_from_any_side(
     A turn is taken only where it fits much better than the given orientation, because a nearly
     symmetric shape fits almost as well upside down.
     """
-    few = _thinned(source, _POINTS // 6), _thinned(target, _POINTS // 6)
-    a, b = np.vstack(source), np.vstack(target)
-    axes_a, axes_b = (np.linalg.eigh(np.cov(points.T))[1] for points in (a, b))
-    scale = np.sqrt(b.var(axis=0).sum() / a.var(axis=0).sum()) if pose != "rigid" else 1.0
-    hand = np.linalg.det(axes_a @ axes_b)
-    turns = [np.eye(3)] + [
-        (axes_b * [x, y, x * y * hand]) @ axes_a.T for x in (1, -1) for y in (1, -1)
-    ]
-    starts = (affine(scale * t, b.mean(axis=0) - scale * t @ a.mean(axis=0)) for t in turns)
-    given, *turned = (icp(*few, "rigid", start, iterations=6) for start in starts)
+    given, *turned = _from_each_side(source, target, pose != "rigid")
     best = min(turned, key=lambda result: result[1])
     return icp(source, target, pose, (best if best[1] < 0.75 * given[1] else given)[0])

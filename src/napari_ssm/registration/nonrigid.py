@@ -1,5 +1,7 @@
 """Non-rigid ICP: closest points in both directions, under a stiffness that is lowered in steps."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -13,12 +15,10 @@ _STAGES = (Stage(4, 0), Stage(1, 0, 300), Stage(2, 0, 30), Stage(2, 0, 3), Stage
 _NORMAL_WEIGHT = 1.5
 
 
-def nonrigid_icp(
-    template: Deformable, target: Mesh, landmarks: tuple[Array, Array] | None = None
-) -> Mesh:
+def nonrigid_icp(template: Deformable, target: Mesh, guide: Observations | None = None) -> Mesh:
     """Deform a template onto a surface that is already roughly aligned with it.
 
-    `landmarks` are (m,) template vertices, and the (m, 3) places where they belong.
+    The `guide`, such as landmarks, is observed in every iteration beside the closest points.
     """
     voxel = template.mesh.spacing / 1.5
 
@@ -40,24 +40,18 @@ def nonrigid_icp(
         direction = np.where(far[:, None], unit(gaps), unit(normals + mesh.normals[vertex]))
         sigma = np.where(dot(normals, mesh.normals[vertex]) > 0.2, 1.0, np.inf)
         seen = Observations(vertex, direction, target.vertices[match], sigma * voxel)
-        if landmarks is not None:
-            vertices, places = (np.repeat(part, 3, axis=0) for part in landmarks)
-            axes = np.tile(np.eye(3), (len(landmarks[0]), 1))
-            seen += Observations(vertices, axes, places, np.full(len(axes), 0.05 * voxel))
-        return seen
+        return seen + guide if guide else seen
 
-    *_, mesh = template.steps(observe, _STAGES, voxel)
-    return mesh
+    *_, last = template.steps(observe, _STAGES, voxel)
+    return last.mesh
 
 
-def registered(
-    template: Deformable, target: Mesh, landmarks: tuple[Array, Array] | None = None
-) -> Mesh:
+def registered(template: Deformable, target: Mesh, guide: Observations | None = None) -> Mesh:
     """Affine ICP, then non-rigid ICP, onto a surface that is turned about the same way."""
     pose = affine_onto(template.mesh, target)
     back = np.linalg.inv(pose)
-    landmarks = landmarks and (landmarks[0], apply(back, landmarks[1]))
-    return template.untangled(nonrigid_icp(template, target.moved(back), landmarks).moved(pose))
+    guide = guide and replace(guide, target=apply(back, guide.target))
+    return template.untangled(nonrigid_icp(template, target.moved(back), guide), pose)
 
 
 def affine_onto(source: Mesh, target: Mesh) -> Array:

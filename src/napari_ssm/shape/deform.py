@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..geometry.mesh import Mesh
 from ..geometry.tangles import untangled
-from ..geometry.transforms import Array, apply, dot
+from ..geometry.transforms import Array, apply, dot, lengths
+from ..options import SearchOptions
+from . import updates
 from .freeform import FreeForm
+from .limits import Limit
+from .limits.box import Box
 from .prior import Prior
 from .procrustes import align
-from .solver import Observations, solve
+from .solver import Observations
+from .updates.rejection import robustly
 
 _MOST_OBSERVATIONS = 500
+_PATIENCE = 5  # times its count that a stage may run while it waits for the surface to settle
+_PLAIN = SearchOptions()
 
 
 @dataclass(frozen=True)
@@ -39,43 +46,90 @@ Observer = Callable[[Mesh, float], Observations]
 
 
 @dataclass(frozen=True, eq=False)
+class Step:
+    """One iteration: the mesh that looked, how far, what it saw and rejected, and the new mesh."""
+
+    before: Mesh
+    reach_mm: float
+    seen: Observations
+    rejected: Array
+    mesh: Mesh
+
+    @classmethod
+    def to(cls, before: Mesh, mesh: Mesh, reach_mm: float = 0.0) -> Step:
+        """A move that no matches led to. Its targets are where the vertices went."""
+        count = len(mesh.vertices)
+        seen = Observations(np.arange(count), before.normals, mesh.vertices, np.ones(count))
+        return cls(before, reach_mm, seen, np.zeros(count, bool), mesh)
+
+
+@dataclass(frozen=True, eq=False)
 class Deformable:
-    """A mesh without tangles, and the (n, d, k) modes learned for it, if any."""
+    """A mesh without tangles, and the (n, d, k) modes learned for it, if any, with their limit."""
 
     mesh: Mesh
     learned: Array | None = None
+    limit: Limit = field(default_factory=Box)
 
     @cached_property
     def prior(self) -> Prior:
-        return Prior.around(self.mesh.vertices, self.learned)
+        return Prior.around(self.mesh.vertices, self.learned, self.limit)
 
     @cached_property
     def free_form(self) -> FreeForm:
         return FreeForm(self.mesh.faces, len(self.mesh.vertices))
 
-    def steps(
+    def deformed(
         self, observe: Observer, stages: Sequence[Stage], voxel_mm: float, start: Mesh | None = None
-    ) -> Iterator[Mesh]:
-        """Yield the mesh after each iteration. The last one has no fold or self-intersection.
+    ) -> Mesh:
+        """The mesh after all the `steps`, without folds or self-intersections."""
+        *_, last = self.steps(observe, stages, voxel_mm, start)
+        return self.untangled(last.mesh)
 
-        A `start` takes the place of the prior's mean.
-        """
-        mesh = start or self.mesh
-        prior, rest = replace(self.prior, mean=mesh.vertices), mesh.vertices
+    def steps(
+        self,
+        observe: Observer,
+        stages: Sequence[Stage],
+        voxel_mm: float,
+        start: Mesh | None = None,
+        options: SearchOptions = _PLAIN,
+    ) -> Iterator[Step]:
+        """Yield each iteration. A `start` takes the place of the prior's mean."""
+        mesh, prior, update = start or self.mesh, self.prior, updates.CATALOGUE[options.update]
+        if options.modes_only:
+            prior = Prior.around(self.mesh.vertices, self.learned, self.limit, bend=False)
+            stages = [replace(stage, stiffness=None) for stage in stages]
+        prior, rest = replace(prior, mean=mesh.vertices), mesh.vertices
+
+        def moved(stage: Stage, mesh: Mesh, rest: Array, seen: Observations) -> Array:
+            if stage.stiffness is None:
+                seen = _thinned(seen)
+                return update(prior, seen, mesh.vertices) if seen.sigma.size else mesh.vertices
+            seen = replace(seen, target=seen.target + self.sag(mesh)[seen.vertex])
+            return self.free_form.solve(rest, mesh.vertices, seen, stage.stiffness / voxel_mm**2)
+
         for stage in stages:
-            for _ in range(stage.iterations):
-                seen = observe(mesh, stage.reach * voxel_mm)
-                if stage.stiffness is None:
-                    rest = solve(prior, _thinned(seen)).points
-                    mesh = mesh.at(rest)
+            for _ in range(stage.iterations * (1 if options.stop == "count" else _PATIENCE)):
+                seen, move = (
+                    observe(mesh, stage.reach * voxel_mm),
+                    partial(moved, stage, mesh, rest),
+                )
+                rejected = ~np.isfinite(seen.sigma)
+                if options.unweighted and not rejected.all():
+                    usual = np.median(seen.sigma[~rejected])
+                    seen = replace(seen, sigma=np.where(rejected, np.inf, usual))
+                if options.robust and not rejected.all():
+                    points, outliers = robustly(move, seen, 0.25 * voxel_mm)
+                    rejected |= outliers
                 else:
-                    seen = replace(seen, target=seen.target + self._sag(mesh)[seen.vertex])
-                    stiffness = stage.stiffness / voxel_mm**2
-                    mesh = mesh.at(self.free_form.solve(rest, mesh.vertices, seen, stiffness))
-                yield mesh
-        yield self.untangled(mesh)
+                    points = move(seen)
+                step = Step(mesh, stage.reach * voxel_mm, seen, rejected, mesh.at(points))
+                mesh, rest = step.mesh, points if stage.stiffness is None else rest
+                yield step
+                if settled(step, options, voxel_mm):
+                    break
 
-    def _sag(self, mesh: Mesh) -> Array:
+    def sag(self, mesh: Mesh) -> Array:
         """Flat faces sag inside a curved border, so its vertices belong this much beyond it."""
         near = self.free_form.neighbours
         height = near @ dot(mesh.vertices - near @ mesh.vertices, mesh.normals)
@@ -88,6 +142,15 @@ class Deformable:
         if pose is not None:
             mesh, clean = mesh.moved(pose), apply(pose, clean)
         return untangled(mesh, clean)
+
+
+def settled(step: Step, options: SearchOptions, voxel_mm: float) -> bool:
+    if options.stop == "count":
+        return False
+    moves = lengths(step.mesh.vertices - step.before.vertices)
+    return bool(
+        (moves.mean() if options.stop == "mean" else moves.max()) < options.tolerance * voxel_mm
+    )
 
 
 def _thinned(seen: Observations) -> Observations:

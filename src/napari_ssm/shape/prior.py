@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..geometry.transforms import Array
+from .limits import Limit
+from .limits.box import Box
 
 # Standard deviations and lengths, as shares of the structure's RMS radius.
 _SHIFT, _STRETCH, _BEND, _BEND_LENGTH = 0.25, 0.1, 0.08, 0.6
@@ -24,31 +26,45 @@ class Prior:
     Attributes
     ----------
     mean, basis : (n, d) and (n, d, k).
-    learned : how many of the first modes come from training shapes.
+    learned, limit : how many of the first modes come from training shapes, and what bounds them.
+    posing : how many of the last modes are changes of pose.
     """
 
     mean: Array
     basis: Array
     learned: int = 0
+    limit: Limit = field(default_factory=Box)
+    posing: int = 0
 
     @classmethod
-    def around(cls, mean: Array, learned: Array | None = None) -> Prior:
-        """Learned modes, affine changes of pose, and smooth Gaussian-process modes.
+    def around(
+        cls,
+        mean: Array,
+        learned: Array | None = None,
+        limit: Limit | None = None,
+        bend: bool = True,
+    ) -> Prior:
+        """Learned modes, smooth Gaussian-process modes, and affine changes of pose.
 
-        A few dozen shapes alone are far too stiff to fit a new one (Lüthi et al. 2018).
+        Without bending, a few dozen shapes are far too stiff to fit a new one (Lüthi et al. 2018).
         """
-        centred = mean - mean.mean(axis=0)
+        centred, axes = mean - mean.mean(axis=0), mean.shape[1]
         radius = np.sqrt(np.vdot(centred, centred) / len(mean))
-        shift = np.full((len(mean), 1), _SHIFT * radius)
+        poses = np.hstack([np.full((len(mean), 1), _SHIFT * radius), _STRETCH * centred])
         bends = _BEND * radius * _smooth_functions(centred / (_BEND_LENGTH * radius))
-        functions = np.hstack([shift, _STRETCH * centred, bends]).astype(np.float32)
-        count, size = (0 if learned is None else learned.shape[2]), functions.shape[1]
-        basis = np.zeros((*mean.shape, count + size * mean.shape[1]), np.float32)
+        functions = np.hstack([bends, poses]) if bend else poses
+        count = 0 if learned is None else learned.shape[2]
+        basis = np.zeros((*mean.shape, count + functions.shape[1] * axes), np.float32)
         if learned is not None:
             basis[..., :count] = learned
-        for axis in range(mean.shape[1]):
-            basis[:, axis, count + axis * size : count + (axis + 1) * size] = functions
-        return cls(mean, basis, count)
+        for axis in range(axes):
+            basis[:, axis, count + axis :: axes] = functions
+        return cls(mean, basis, count, limit or Box(), poses.shape[1] * axes)
+
+    def without_pose(self) -> Prior:
+        return replace(
+            self, basis=self.basis[..., : self.basis.shape[2] - self.posing].copy(), posing=0
+        )
 
     @staticmethod
     def pose_modes(mean: Array) -> Array:

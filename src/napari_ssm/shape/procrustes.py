@@ -1,12 +1,9 @@
 """Least-squares alignment of corresponded points."""
 
-from typing import Literal
-
 import numpy as np
 
 from ..geometry.transforms import Array, affine, apply
-
-Pose = Literal["rigid", "similarity", "affine"]
+from ..options import Pose
 
 
 def align(source: Array, target: Array, pose: Pose, weights: Array | None = None) -> Array:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..geometry.transforms import Array, dot
-from .model import LIMIT_SD
+from ..geometry.transforms import Array, apply, dot
 from .prior import Prior
 
 
@@ -35,6 +35,20 @@ class Observations:
     def __getitem__(self, rows: Array | slice) -> Observations:
         return Observations(*(column[rows] for column in vars(self).values()))
 
+    @classmethod
+    def at(cls, vertex: Array, places: Array, sigma: ArrayLike) -> Observations:
+        """That (m,) vertices lie at (m, d) places: one observation along each axis."""
+        count, axes = places.shape[1], np.tile(np.eye(places.shape[1]), (len(places), 1))
+        columns = (vertex, places, np.broadcast_to(sigma, len(places)))
+        vertex, places, sigmas = (np.repeat(column, count, axis=0) for column in columns)
+        return cls(vertex, axes, places, sigmas)
+
+    def moved(self, similarity: Array) -> Observations:
+        linear = similarity[:-1, :-1]
+        scale = np.linalg.norm(linear[0])
+        direction, target = self.direction @ linear.T / scale, apply(similarity, self.target)
+        return Observations(self.vertex, direction, target, self.sigma * scale)
+
     def offsets(self, points: Array) -> Array:
         """How far each target lies ahead of its vertex, along its direction."""
         return dot(self.target - points[self.vertex], self.direction)
@@ -51,19 +65,39 @@ class Posterior:
     @property
     def points(self) -> Array:
         mean, basis = self.prior.mean, self.prior.basis
-        return mean + (basis.reshape(mean.size, -1) @ self.scores.astype("f4")).reshape(mean.shape)
+        return mean + (
+            basis.reshape(mean.size, len(self.scores)) @ self.scores.astype("f4")
+        ).reshape(mean.shape)
+
+    @property
+    def basis(self) -> Array:
+        """The (n, d, k) unit-variance modes of what is still uncertain."""
+        return self.prior.basis @ np.linalg.inv(np.linalg.cholesky(self.precision)).T
+
+
+def normal_equations(prior: Prior, seen: Observations) -> tuple[Array, Array]:
+    """The observations' precision matrix on the scores, and its product with their best fit."""
+    weighted = (seen.direction / seen.sigma[:, None]).astype(np.float32)
+    rows = (weighted[:, None] @ prior.basis[seen.vertex])[:, 0].astype(float)
+    return rows.T @ rows, rows.T @ (seen.offsets(prior.mean) / seen.sigma)
+
+
+def limited(prior: Prior, precision: Array, pull: Array) -> Array:
+    """Solve for scores. Learned ones that the prior's limit moves are held; the rest make up."""
+    scores, free = np.linalg.solve(precision, pull), np.ones(len(pull), bool)
+    learned = scores[: prior.learned]
+    for _ in range(prior.learned):
+        allowed = prior.limit.nearest(learned)
+        if not (past := np.flatnonzero(allowed != learned)).size:
+            break
+        scores[past], free[past] = allowed[past], False
+        rest = pull[free] - precision[np.ix_(free, ~free)] @ scores[~free]
+        scores[free] = np.linalg.solve(precision[np.ix_(free, free)], rest)
+    return scores
 
 
 def solve(prior: Prior, seen: Observations) -> Posterior:
-    """Pose and shape together. Learned modes that would pass ±3 SD are held there."""
-    weighted = (seen.direction / seen.sigma[:, None]).astype(np.float32)
-    rows = (weighted[:, None] @ prior.basis[seen.vertex])[:, 0].astype(float)
-    precision = rows.T @ rows + np.eye(rows.shape[1])
-    pull = rows.T @ (seen.offsets(prior.mean) / seen.sigma)
-    scores = np.linalg.solve(precision, pull)
-    free = np.ones(len(scores), bool)
-    while (past := np.flatnonzero(np.abs(scores[: prior.learned]) > LIMIT_SD)).size:
-        scores[past], free[past] = np.copysign(LIMIT_SD, scores[past]), False
-        rest = pull[free] - precision[np.ix_(free, ~free)] @ scores[~free]
-        scores[free] = np.linalg.solve(precision[np.ix_(free, free)], rest)
-    return Posterior(prior, scores, precision)
+    """Pose and shape together, within the prior's limit."""
+    precision, pull = normal_equations(prior, seen)
+    precision += np.eye(len(pull))
+    return Posterior(prior, limited(prior, precision, pull), precision)

@@ -100,7 +100,8 @@ def _trials(
 ) -> list[_Trial]:
     assert model.appearance is not None
     evidence = model.appearance.evidence(scan, model.twins)
-    *_, meshes = search(model.deformables, evidence)
+    *_, last = search(model.deformables, evidence, model.search)
+    meshes = {name: model.deformables[name].untangled(step.mesh) for name, step in last.items()}
     truth = example.labels.moved(scan.affine @ example.scan.grid.inverse)
     labels = rasterise({values[name]: mesh for name, mesh in meshes.items()}, truth.grid).data
     trials = []

@@ -7,17 +7,15 @@ import numpy as np
 
 from ..appearance.scene import Example
 from ..correspondence.shapes import Shapes, shapes_of
+from ..correspondence.sides import MIRRORED, left_sides
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
-from ..geometry.transforms import MIRROR, Array
+from ..geometry.transforms import MIRROR, Array, apply
 from ..geometry.volume import LabelMap, Volume
 from ..io.cohort import Case, Cohort
 from ..model import Model
 from ..progress import Progress, counted
 from ..registration.symmetry import one_side
-
-MIRRORED = "\0mirrored"
-"""Ends the name of a case's mirror image."""
 
 
 def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
@@ -42,27 +40,14 @@ def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
 
 def one_side_in_frame(shapes: Shapes, poses: Sequence[Array], twins: Mapping[str, str]) -> Shapes:
     """The structures to learn, in the frame. With twins, each case is followed by its mirror."""
-    cases = {}
-    for (case, surfaces), pose in zip(shapes.cases.items(), poses, strict=True):
-        to_frame, names = np.linalg.inv(pose), one_side(list(surfaces), twins)
-        cases[case] = {name: surfaces[name].moved(to_frame) for name in names}
-        if twins:
-            cases[case + MIRRORED] = {n: surfaces[twins[n]].moved(MIRROR @ to_frame) for n in names}
-    return replace(shapes, cases=cases)
-
-
-def both_sides(
-    sides: Mapping[str, Mapping[str, Mesh]],
-    case: str,
-    twins: Mapping[str, str],
-    names: Sequence[str],
-) -> dict[str, Mesh]:
-    """A whole case, its right side taken from its mirror image's left."""
-    other = case.removesuffix(MIRRORED) if case.endswith(MIRRORED) else case + MIRRORED
-    return {
-        name: sides[case][name] if name in sides[case] else sides[other][twins[name]].moved(MIRROR)
-        for name in names
+    to_frame = dict(zip(shapes.cases, map(np.linalg.inv, poses), strict=True))
+    cases = {
+        case: {name: mesh.moved(to_frame[case]) for name, mesh in surfaces.items()}
+        for case, surfaces in shapes.cases.items()
     }
+    marks = {case: apply(to_frame[case], x) for case, x in shapes.landmarks.items() if case in cases}
+    shapes = replace(shapes, cases=cases, landmarks=marks)
+    return left_sides(shapes, twins) if twins else shapes
 
 
 def examples_of(

@@ -14,6 +14,7 @@ from ..appearance.learned.appearance import Learned
 from ..appearance.scene import Example
 from ..correspondence.register import correspond
 from ..correspondence.shapes import Shapes
+from ..correspondence.sides import MIRRORED, both_sides
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..geometry.tangles import untangled
@@ -31,7 +32,7 @@ from ..registration.symmetry import find_twins
 from ..shape.model import ShapeModel, build_shape_model
 from ..shape.procrustes import align
 from .calibration import calibrate
-from .examples import MIRRORED, both_sides, examples_of, one_side_in_frame, usable_shapes
+from .examples import examples_of, one_side_in_frame, usable_shapes
 
 _LEAST_CASES = 3
 _MOST_LEFT_OUT = 20

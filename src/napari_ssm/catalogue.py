@@ -1,0 +1,36 @@
+"""Methods by name. Each is imported when it is first asked for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from importlib import import_module
+from typing import Any, Generic, TypeVar
+
+from .errors import SsmError
+
+T = TypeVar("T")
+
+
+class Catalogue(Generic[T]):
+    """One topic's methods, each listed as 'module:attribute' within a package."""
+
+    def __init__(self, topic: str, package: str, **places: str) -> None:
+        self._topic, self._package, self._places = topic, package, places
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._places:
+            raise SsmError(f"No {self._topic} is called '{name}'. There are {', '.join(self)}.")
+        module, attribute = self._places[name].split(":")
+        found: T = getattr(import_module(f".{module}", self._package), attribute)
+        return found
+
+    def stored(self, made: Any) -> dict[str, Any]:
+        """An instance of one of its dataclasses, as the method's name and the fields."""
+        name = next(n for n, at in self._places.items() if at.endswith(f":{type(made).__name__}"))
+        return {"method": name} | {field.name: getattr(made, field.name) for field in fields(made)}
+
+    def restored(self, stored: Mapping[str, Any]) -> Any:
+        kind: Any = self[stored["method"]]
+        return kind(**{key: value for key, value in stored.items() if key != "method"})

@@ -1,0 +1,107 @@
+"""The cohort check: which cases differ from the rest in a way that anatomy does not."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import MIRROR, Array, apply, lengths
+from ..progress import Progress, mapped
+from ..registration.icp import gap_from_any_side
+from ..registration.symmetry import swapped_sides
+
+Cases = Mapping[str, Mapping[str, Mesh]]
+
+_LEAST_CASES = 3  # to tell which of them is the odd one
+_SIZE_FACTORS = (5.0, 15.0)  # of volume; the wider one holds where the cohort itself varies much
+_MISPLACED = 0.3  # of the layout's width
+_MIRRORED = 0.72  # the share of its gap that a case must come down to in the mirror
+_REFERENCES = 3
+
+
+def missing(cases: Cases, names: Sequence[str]) -> dict[str, str]:
+    lacking = {case: [n for n in names if n not in own] for case, own in cases.items()}
+    return {case: f"It has no {', '.join(lack[:4])}." for case, lack in lacking.items() if lack}
+
+
+def unlike_the_rest(cases: Cases, names: Sequence[str]) -> dict[str, str]:
+    """Cases with a missing, misnumbered or wildly sized structure, and the cause."""
+    causes = missing(cases, names)
+    if len(cases) - len(causes) < _LEAST_CASES:
+        return causes
+    measures = np.array([[_measure(own.get(n)) for n in names] for own in cases.values()])
+    sizes, centres = measures[..., 0], measures[..., 1:]
+    off = sizes - np.nanmedian(sizes, axis=0)
+    allowed = np.clip(9 * np.nanmedian(np.abs(off), axis=0), *np.log(_SIZE_FACTORS))
+    apart = lengths(centres[:, :, None] - centres[:, None])
+    usual = np.nanmedian(apart, axis=0)
+    for n, case in enumerate(cases):
+        found = [causes[case]] if case in causes else []
+        if (wild := np.nan_to_num(np.abs(off[n])) / allowed).max() > 1:
+            factor = np.exp(off[n, wild.argmax()])
+            found.append(f"{names[wild.argmax()]} has {factor:.2g} times its usual volume.")
+        if (strayed := _misplaced(apart[n], usual)) is not None:
+            found.append(f"{names[strayed]} is not in its place: the structures are misnumbered.")
+        causes |= {case: " ".join(found)} if found else {}
+    return causes
+
+
+def _measure(mesh: Mesh | None) -> Array:
+    """The log of the volume, and the centre."""
+    if mesh is None:
+        return np.full(4, np.nan)
+    volume = abs(mesh.at(mesh.vertices).volume)  # of a copy, so that the cohort caches no normals
+    return np.r_[np.log(volume + 1e-12), mesh.vertices.mean(axis=0)]
+
+
+def _misplaced(apart: Array, usual: Array) -> int | None:
+    """The structure whose distances to the others are most unusual, if far past any variation."""
+    pairs = np.isfinite(apart) & (usual > 0)
+    if np.count_nonzero(pairs) < 6:
+        return None
+    scale = np.median(apart[pairs] / usual[pairs])
+    errors = np.where(pairs, np.abs(apart / max(scale, 1e-9) - usual), 0) / usual.max()
+    return int(errors.sum(axis=1).argmax()) if errors.max() > _MISPLACED else None
+
+
+def mirror_gains(cases: Cases, progress: Progress) -> Array:
+    """For each case, its gap to most other cases when mirrored, over its gap as it is."""
+    points = [[mesh.vertices for mesh in own.values()] for own in cases.values()]
+    spreads = np.array([np.vstack(parts).var(axis=0).sum() for parts in points])
+    references = np.argsort(np.abs(spreads - np.median(spreads)))[:_REFERENCES]
+
+    def gain(n: int, reference: int) -> float:
+        sides = (points[n], [apply(MIRROR, part) for part in points[n]])
+        plain, mirrored = (gap_from_any_side(side, points[reference]) for side in sides)
+        floor = 0.005 * np.sqrt(spreads[reference])
+        return float(np.log((mirrored + floor) / (plain + floor)))
+
+    first = references[0]
+    logs = np.array(mapped(lambda n: gain(n, first), range(len(points)), "Checking", progress))
+    hands = np.sign(logs[references]) * (1 if np.median(logs) >= 0 else -1)
+    logs *= hands[0] or 1
+    for n in np.flatnonzero(logs < 0):  # one odd reference must not decide it
+        others = [(r, hand) for r, hand in zip(references, hands, strict=True) if r != n]
+        if len(others) > 1:
+            logs[n] = np.mean([hand * gain(n, r) for r, hand in others])
+    return np.exp(logs)
+
+
+def handedness(
+    cases: Cases, upright: bool, progress: Progress
+) -> tuple[frozenset[str], dict[str, str]]:
+    """The cases that mirror the rest; and those whose named sides are swapped, with the cause.
+
+    Names are held against scanner space only if the cases are `upright` in it.
+    """
+    gains = dict(zip(cases, mirror_gains(cases, progress), strict=True))
+    named = {case: swapped_sides(own) if upright else "" for case, own in cases.items()}
+    few = 2 * sum(map(bool, named.values())) < len(cases)
+    swapped = {
+        case: cause
+        for case, cause in named.items()
+        if cause and not (few and gains[case] > 1 / _MIRRORED)  # which is only turned round
+    }
+    if 2 * len(swapped) >= len(cases):
+        return frozenset(), swapped
+    return frozenset(case for case, gain in gains.items() if gain < _MIRRORED), swapped

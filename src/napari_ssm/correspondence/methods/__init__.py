@@ -1,0 +1,43 @@
+"""Ways to give one structure's shapes the same topology, chosen by name."""
+
+from typing import Protocol
+
+from ...catalogue import Catalogue
+from ...errors import SsmError
+from ...geometry.mesh import Mesh
+from ..task import Task
+
+
+class Method(Protocol):
+    def __call__(self, task: Task) -> list[Mesh]:
+        """A mesh on each of the task's targets. All have the same faces."""
+
+
+CATALOGUE: Catalogue[Method] = Catalogue(
+    "correspondence method",
+    __name__,
+    nonrigid="nonrigid:nonrigid",
+    icp="icp:closest_points",
+    softassign="softassign:soft_matches",
+    landmarks="landmarks:between_landmarks",
+    classifier="classifier:classified",
+    deformable="deformable:into_volumes",
+    atlas="atlas:carried",
+    spharm="spharm:harmonics",
+    detcov="detcov:least_determinant",
+    mdl="mdl:shortest_description",
+    arclength="arclength:by_arc_length",
+    given="given:as_given",
+)
+
+
+def method_for(name: str, dimensions: int) -> tuple[Method, bool]:
+    """A method, and whether it works without a template or aligned shapes.
+
+    For curves, the default method stands for `arclength`.
+    """
+    name = "arclength" if (name, dimensions) == ("nonrigid", 2) else name
+    if name != "given" and (name == "arclength") != (dimensions == 2):
+        shapes = "curves in 2D take arclength" if dimensions == 2 else "surfaces take any other"
+        raise SsmError(f"The method {name} does not suit these shapes; {shapes}.")
+    return CATALOGUE[name], name in ("arclength", "given")

@@ -1,0 +1,117 @@
+"""Matches chosen by a classifier on local shape descriptors (Pitiot et al. 2007).
+
+From corresponded examples it learns which differences between two places still make them the
+same place. Its matches then guide the non-rigid registration.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.ensemble import HistGradientBoostingClassifier
+from threadpoolctl import threadpool_limits
+
+from ...errors import SsmError
+from ...geometry.distances import mean_distance
+from ...geometry.mesh import Mesh, spread_out
+from ...geometry.transforms import MIRROR, Array, dot, lengths
+from ...io.cohort import read_cohort
+from ...registration.nonrigid import affine_onto, registered
+from ...shape.model import hand_of
+from ...shape.procrustes import align
+from ...shape.solver import Observations
+from ..task import Task
+from .nonrigid import nonrigid
+
+_RADII = (0.12, 0.25, 0.5)  # of the shape's RMS radius
+_KEYS, _CANDIDATES, _SUPPORT = 150, 60, 800
+_MOST_EXAMPLES, _PAIRS = 12, 24
+
+
+@dataclass(frozen=True, eq=False)
+class _Described:
+    """Points of a shape, with their normals and descriptors, in units of its size."""
+
+    points: Array
+    normals: Array
+    descriptors: Array
+
+    @classmethod
+    def of(cls, mesh: Mesh, size: float) -> "_Described":
+        """At each scale, how the surface round a vertex curves away; and how remote it is."""
+        points = mesh.vertices / size
+        support = points[spread_out(points, _SUPPORT)]
+        apart = cdist(points, support)
+        columns = [apart.mean(axis=1)]
+        for radius in _RADII:
+            weights = np.exp(-((apart / radius) ** 2) / 2)
+            mass = weights.sum(axis=1)
+            pull = (weights @ support / mass[:, None] - points) / radius
+            columns += [dot(pull, mesh.normals), lengths(pull), mass / len(support) / radius**2]
+        return cls(points, mesh.normals, np.stack(columns, axis=1))
+
+    def pairs(self, keys: Array, other: "_Described", candidates: Array) -> Array:
+        """The (keys · candidates, features) of pairs of this shape's and another's vertices."""
+        ours, theirs = self.descriptors[keys, None], other.descriptors[candidates]
+        gaps = lengths(other.points[candidates] - self.points[keys, None])
+        facing = dot(other.normals[candidates], self.normals[keys, None])
+        parts = [theirs - ours, np.broadcast_to(ours, theirs.shape), np.stack([gaps, facing], -1)]
+        return np.concatenate(parts, axis=-1).reshape(candidates.size, -1)
+
+    def candidates(self, places: Array) -> Array:
+        return KDTree(self.points).query(places, min(_CANDIDATES, len(self.points)))[1]
+
+
+def classified(task: Task) -> list[Mesh]:
+    template = task.template
+    size = float(np.sqrt(template.mesh.vertices.var(axis=0).sum()))
+    judge = _learn(_examples(task), size)
+    ours, keys = _Described.of(template.mesh, size), spread_out(template.mesh.vertices, _KEYS)
+
+    def onto(n: int) -> Mesh:
+        even = registered(template, task.targets[n])  # meshed as finely as the examples are
+        theirs = _Described.of(even.moved(affine_onto(even, template.mesh)), size)
+        candidates = theirs.candidates(ours.points[keys])
+        odds = judge.decision_function(ours.pairs(keys, theirs, candidates))
+        chances, places = softmax(odds.reshape(candidates.shape), axis=1), even.vertices[candidates]
+        best = np.einsum("kc,kcd->kd", chances, places)
+        scatter = np.sqrt(dot(chances, lengths(places - best[:, None]) ** 2))
+        sigma = 0.1 * even.spacing + scatter**2 / (2 * even.spacing)
+        return registered(template, task.targets[n], Observations.at(keys, best, sigma))
+
+    with threadpool_limits(1):
+        return task.each(onto)
+
+
+def _examples(task: Task) -> list[Mesh]:
+    if not task.options.examples:
+        meshes = nonrigid(task)
+        misses = [mean_distance(*pair) for pair in zip(meshes, task.targets, strict=True)]
+        return [meshes[n] for n in np.argsort(misses)[:_MOST_EXAMPLES]]
+    cases = read_cohort(task.options.examples).only([task.name]).cases[:_MOST_EXAMPLES]
+    meshes = [mesh for case in cases for mesh in case.read_meshes().values()]
+    hands = [hand_of(mesh, meshes[0].faces) for mesh in meshes]
+    if len(meshes) < 2 or not all(hands):
+        raise SsmError(f"{task.options.examples} needs two or more corresponded meshes of it.")
+    return [m if hand > 0 else m.moved(MIRROR) for m, hand in zip(meshes, hands, strict=True)]
+
+
+def _learn(examples: Sequence[Mesh], size: float) -> HistGradientBoostingClassifier:
+    rng, first = np.random.default_rng(0), examples[0]
+    scale = size / np.sqrt(first.vertices.var(axis=0).sum())
+    first = first.at(first.vertices * scale)
+    turned = (mesh.moved(align(mesh.vertices, first.vertices, "similarity")) for mesh in examples)
+    described = [_Described.of(mesh.moved(affine_onto(mesh, first)), size) for mesh in turned]
+    features, same = [], []
+    for _ in range(_PAIRS):
+        a, b = (described[n] for n in np.resize(rng.permutation(len(described)), 2))
+        keys = rng.integers(len(a.points), size=_KEYS)
+        candidates = np.c_[keys, rng.permuted(b.candidates(a.points[keys]), axis=1)[:, :8]]
+        features.append(a.pairs(keys, b, candidates))
+        same.append((candidates == keys[:, None]).ravel())
+    judge = HistGradientBoostingClassifier(max_iter=60, early_stopping=False, random_state=0)
+    with threadpool_limits(1):
+        return judge.fit(np.vstack(features), np.concatenate(same))

@@ -1,0 +1,64 @@
+"""Bringing a cohort's cases roughly onto each other, from any orientation."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import SsmError
+from ..geometry.mesh import Mesh, joined
+from ..geometry.transforms import MIRROR, Array, apply, lengths
+from ..options import Pose
+from ..progress import Progress, mapped
+from ..registration.frame import typical_case
+from ..registration.icp import icp, icp_from_any_side
+from ..shape.procrustes import align
+from .shapes import Shapes
+
+
+def landmarks_in(shapes: Shapes) -> Array:
+    """The (cases, m, d) landmarks."""
+    none = np.empty((0, shapes.dimensions))
+    marks = {case: shapes.landmarks.get(case, none) for case in shapes.cases}
+    usual = int(np.bincount([len(points) for points in marks.values()]).argmax())
+    if odd := [f"{case} has {len(x)}" for case, x in marks.items() if len(x) != usual]:
+        raise SsmError(
+            f"Every shape needs the same number of landmarks. Most have {usual}, but "
+            f"{', '.join(odd[:5])}."
+        )
+    return np.array(list(marks.values()))
+
+
+def nearest_structures(surfaces: Mapping[str, Mesh], points: Array) -> Array:
+    """The name of the structure that each point is nearest to."""
+    gaps = [lengths(mesh.vertices - points[:, None]).min(axis=1) for mesh in surfaces.values()]
+    return np.array(list(surfaces))[np.argmin(gaps, axis=0)]
+
+
+def poses_of(shapes: Shapes, pose: Pose, progress: Progress) -> dict[str, Array]:
+    """Each case's matrix onto a typical one, by ICP from its landmarks or else from any side."""
+    mirrored, marks = shapes.mirrored or (), shapes.landmarks
+    plain = [case for case in shapes.cases if case not in mirrored]
+    typical = plain[typical_case([shapes.cases[case] for case in plain])]
+    target = [mesh.vertices for mesh in shapes.cases[typical].values()]
+
+    def onto_typical(case: str) -> Array:
+        hand = MIRROR if case in mirrored else np.eye(4)
+        source = [apply(hand, mesh.vertices) for mesh in shapes.cases[case].values()]
+        if len(marks.get(case, ())) < 3:
+            return icp_from_any_side(source, target, pose)[0] @ hand
+        start = align(
+            apply(hand, marks[case]), marks[typical], "rigid" if pose == "rigid" else "similarity"
+        )
+        return icp(source, target, pose, start, iterations=6)[0] @ hand
+
+    found = mapped(onto_typical, list(shapes.cases), "Aligning the shapes", progress)
+    return dict(zip(shapes.cases, found, strict=True))
+
+
+def poses_by_points(
+    cases: Mapping[str, Mapping[str, Mesh]], hands: Mapping[str, Array], pose: Pose
+) -> dict[str, Array]:
+    """The matrices of corresponded cases onto the first, after their mirrors."""
+    points = {case: apply(hands[case], joined(own.values()).vertices) for case, own in cases.items()}
+    first = next(iter(points.values()))
+    return {case: align(own, first, pose) @ hands[case] for case, own in points.items()}

@@ -1,0 +1,40 @@
+"""Pooling left and right: the right side is corresponded as its mirror image's left."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import MIRROR
+from ..registration.symmetry import one_side
+from .shapes import Shapes
+
+MIRRORED = "\0mirrored"
+"""Ends the name of a case's mirror image."""
+
+UNPOOLED = "It is a mirror image of the other cases. To pool both sides, add --mirror."
+
+
+def left_sides(shapes: Shapes, twins: Mapping[str, str]) -> Shapes:
+    """Each case's left and middle structures, then those of its mirror image.
+
+    Landmarks are dropped, as nothing says which is the twin of which.
+    """
+    cases, names = {}, one_side(shapes.names, twins)
+    for case, surfaces in shapes.cases.items():
+        cases[case] = {name: surfaces[name] for name in names}
+        cases[case + MIRRORED] = {name: surfaces[twins[name]].moved(MIRROR) for name in names}
+    return replace(shapes, cases=cases, landmarks={})
+
+
+def both_sides(
+    sides: Mapping[str, Mapping[str, Mesh]],
+    case: str,
+    twins: Mapping[str, str],
+    names: Sequence[str],
+) -> dict[str, Mesh]:
+    """A whole case, its right side taken from its mirror image's left."""
+    other = case.removesuffix(MIRRORED) if case.endswith(MIRRORED) else case + MIRRORED
+    return {
+        name: sides[case][name] if name in sides[case] else sides[other][twins[name]].moved(MIRROR)
+        for name in names
+    }

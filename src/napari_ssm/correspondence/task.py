@@ -1,0 +1,68 @@
+"""What a correspondence method is given, and the steps that several methods share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ..geometry.distances import Projector
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array, lengths
+from ..options import CorrespondOptions
+from ..progress import Progress, mapped
+from ..registration.nonrigid import registered
+from ..shape.deform import Deformable
+from .template import some_of, template_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One structure of a cohort, with all the cases roughly aligned.
+
+    Attributes
+    ----------
+    landmarks : (cases, m, d) points; m is 0 without any.
+    own : which of the landmarks lie nearer to this structure than to any other.
+    """
+
+    name: str
+    targets: Sequence[Mesh]
+    landmarks: Array
+    own: Array
+    voxel_mm: float
+    options: CorrespondOptions
+    progress: Progress
+
+    @cached_property
+    def template(self) -> Deformable:
+        return template_of(self.targets, self.voxel_mm, self.options.vertices, self.progress)
+
+    @cached_property
+    def anchors(self) -> Array:
+        """The template's vertex for each of its own landmarks: the nearest, over some cases."""
+        gaps = np.zeros((np.count_nonzero(self.own), len(self.template.mesh.vertices)))
+        for n in some_of(len(self.targets)) if self.own.any() else ():
+            mesh = registered(self.template, self.targets[n])
+            gaps += lengths(mesh.vertices - self.landmarks[n, self.own, None]) ** 2
+        return gaps.argmin(axis=1)
+
+    def each(self, work: Callable[[int], T]) -> list[T]:
+        """Do some work for each case, given its index."""
+        _ = self.template, self.anchors  # before threads would each build their own
+        return mapped(work, range(len(self.targets)), f"Corresponding {self.name}", self.progress)
+
+    def projected(self, points: Array, target: Mesh) -> Mesh:
+        """The template with its vertices at the places on a surface that are nearest to points.
+
+        Closest points bunch on ridges and leave valleys bare, so the moves are evened out.
+        """
+        template, onto = self.template, Projector(target)
+        moved, near = points, template.free_form.neighbours
+        for _ in range(3):
+            moved = points + near @ (near @ (onto(moved).points - points))
+        mesh = template.mesh.at(onto(moved).points)
+        return template.untangled(mesh.at(mesh.vertices + template.sag(mesh)))

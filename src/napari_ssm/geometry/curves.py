@@ -1,0 +1,26 @@
+"""Open and closed curves in 2D, as meshes whose vertices are in order."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .mesh import Mesh
+from .transforms import Array, lengths
+
+
+def curve(points: ArrayLike, closed: bool = True) -> Mesh:
+    """The curve through (n, 2) points."""
+    points = np.asarray(points, float)
+    starts = np.arange(len(points) - (not closed))
+    return Mesh(points, np.c_[starts, (starts + 1) % len(points)])
+
+
+def is_closed(mesh: Mesh) -> bool:
+    return len(mesh.faces) == len(mesh.vertices)
+
+
+def along(mesh: Mesh, shares: Array) -> Array:
+    """The points at these shares of a curve's length."""
+    points = mesh.vertices[np.r_[: len(mesh.faces) + 1] % len(mesh.vertices)]
+    run = np.r_[0, np.cumsum(lengths(np.diff(points, axis=0)))]
+    places = run[-1] * (shares % 1 if is_closed(mesh) else shares)
+    return np.stack([np.interp(places, run, column) for column in points.T], axis=-1)

@@ -1,0 +1,24 @@
+"""Closed forms for a similarity pose and for the shape, in turn (Cootes et al. 1995)."""
+
+import numpy as np
+
+from ...geometry.transforms import Array, apply
+from ..prior import Prior
+from ..procrustes import align
+from ..solver import Observations, solve
+
+_ROUNDS, _POSE_STEPS = 8, 4
+
+
+def alternating(prior: Prior, seen: Observations, points: Array) -> Array:
+    """A match fixes one direction, so the pose aims at each vertex's foot on its match's plane."""
+    prior, weights = prior.without_pose(), seen.sigma**-2.0
+    pose = align(prior.mean, points, "similarity")
+    shape = apply(np.linalg.inv(pose), points)
+    for _ in range(_ROUNDS):
+        for _ in range(_POSE_STEPS):
+            placed = apply(pose, shape)
+            feet = placed[seen.vertex] + seen.offsets(placed)[:, None] * seen.direction
+            pose = align(shape[seen.vertex], feet, "similarity", weights)
+        shape = solve(prior, seen.moved(np.linalg.inv(pose))).points
+    return apply(pose, shape)
