@@ -80,7 +80,7 @@ def mirror_gains(cases: Cases, progress: Progress) -> Array:
     logs = np.array(mapped(lambda n: gain(n, first), range(len(points)), "Checking", progress))
     hands = np.sign(logs[references]) * (1 if np.median(logs) >= 0 else -1)
     logs *= hands[0] or 1
-    for n in np.flatnonzero(logs < 0):  # one odd reference must not decide it
+    for n in np.flatnonzero(logs < 0).tolist():  # one odd reference must not decide it
         others = [(r, hand) for r, hand in zip(references, hands, strict=True) if r != n]
         if len(others) > 1:
             logs[n] = np.mean([hand * gain(n, r) for r, hand in others])

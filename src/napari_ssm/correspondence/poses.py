@@ -59,6 +59,8 @@ def poses_by_points(
     cases: Mapping[str, Mapping[str, Mesh]], hands: Mapping[str, Array], pose: Pose
 ) -> dict[str, Array]:
     """The matrices of corresponded cases onto the first, after their mirrors."""
-    points = {case: apply(hands[case], joined(own.values()).vertices) for case, own in cases.items()}
+    points = {
+        case: apply(hands[case], joined(own.values()).vertices) for case, own in cases.items()
+    }
     first = next(iter(points.values()))
     return {case: align(own, first, pose) @ hands[case] for case, own in points.items()}

@@ -74,7 +74,9 @@ class Shapes:
             return self
         shapes, names = self.without({}), names or tuple(self.names)
         if shapes.dimensions == 2:
-            return replace(shapes.without(checks.missing(shapes.cases, names)), mirrored=frozenset())
+            return replace(
+                shapes.without(checks.missing(shapes.cases, names)), mirrored=frozenset()
+            )
         shapes = shapes if shapes.voxel_mm else shapes._mended()
         shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
         ordered = {case: {n: own[n] for n in names} for case, own in shapes.cases.items()}
@@ -83,7 +85,8 @@ class Shapes:
 
     def _mended(self) -> "Shapes":
         cases: dict[str, dict[str, Mesh]] = {case: {} for case in self.cases}
-        notes, keep_vertices = {}, len(cases) > 1 and self.correspond
+        notes: dict[str, str] = {}
+        keep_vertices = len(cases) > 1 and self.correspond
         for case, surfaces in self.cases.items():
             for name, mesh in surfaces.items():
                 better, flaw = mended(mesh)

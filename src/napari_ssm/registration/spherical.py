@@ -30,7 +30,7 @@ def latitude_and_longitude(mesh: Mesh) -> Array:
 
     # With the ring round the north pole spread on a circle, the rest lies flat inside it.
     faces, corners = np.nonzero(mesh.faces == north)
-    after = dict(mesh.faces[faces[:, None], (corners[:, None] + [1, 2]) % 3].tolist())
+    after = dict(mesh.faces[faces[:, None], np.add.outer(corners, [1, 2]) % 3].tolist())
     ring = [next(iter(after))]
     while len(ring) < len(after):
         ring.append(after[ring[-1]])
@@ -60,7 +60,9 @@ def equal_areas(mesh: Mesh, start: Array) -> Array:
         slopes = np.cross(at[[1, 2, 0]], at[[2, 0, 1]]) / 2
         errors, pulls = dot(at[0], slopes[0]) / wanted - 1, _DISTORTION * (dirichlet @ sphere)
         slope = 2 * (scatter @ (errors[:, None] * slopes).reshape(-1, 3) + pulls)
-        slope = (slope - dot(slope, sphere)[:, None] * sphere) / lengths(flat.reshape(-1, 3))[:, None]
+        slope = (slope - dot(slope, sphere)[:, None] * sphere) / lengths(flat.reshape(-1, 3))[
+            :, None
+        ]
         return float(wanted @ errors**2 + np.vdot(sphere, pulls)), slope.ravel()
 
     found = minimize(cost, start.ravel(), jac=True, method="L-BFGS-B", options={"maxiter": 250})

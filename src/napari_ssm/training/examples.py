@@ -15,7 +15,6 @@ from ..geometry.volume import LabelMap, Volume
 from ..io.cohort import Case, Cohort
 from ..model import Model
 from ..progress import Progress, counted
-from ..registration.symmetry import one_side
 
 
 def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
@@ -45,7 +44,9 @@ def one_side_in_frame(shapes: Shapes, poses: Sequence[Array], twins: Mapping[str
         case: {name: mesh.moved(to_frame[case]) for name, mesh in surfaces.items()}
         for case, surfaces in shapes.cases.items()
     }
-    marks = {case: apply(to_frame[case], x) for case, x in shapes.landmarks.items() if case in cases}
+    marks = {
+        case: apply(to_frame[case], x) for case, x in shapes.landmarks.items() if case in cases
+    }
     shapes = replace(shapes, cases=cases, landmarks=marks)
     return left_sides(shapes, twins) if twins else shapes
 

@@ -41,4 +41,6 @@ def _misfit(points: Array, reference: Array) -> float:
     matrix = align(points, reference, "similarity")
     cosine = matrix[0, 0] / np.linalg.norm(matrix[0, :2])
     size = lengths(reference - reference.mean(axis=0)).mean()
-    return float(lengths(apply(matrix, points) - reference).mean() + _AS_DRAWN * size * (1 - cosine) / 2)
+    return float(
+        lengths(apply(matrix, points) - reference).mean() + _AS_DRAWN * size * (1 - cosine) / 2
+    )

@@ -51,5 +51,7 @@ def _demons(fixed: sitk.Image, moving: sitk.Image) -> sitk.Image:
         demons.SetStandardDeviations(smoothing)
         demons.SetMaximumRMSError(0)
         demons.SetNumberOfThreads(1)
-        field = demons.Execute(*pair, sitk.Resample(field, pair[0], useNearestNeighborExtrapolator=True))
+        field = demons.Execute(
+            *pair, sitk.Resample(field, pair[0], useNearestNeighborExtrapolator=True)
+        )
     return field
