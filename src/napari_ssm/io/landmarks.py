@@ -13,6 +13,7 @@ from ..geometry.transforms import Array, apply
 from ..geometry.volume import Grid
 from .files import PathLike, has_suffix, reading
 from .images import read_grid
+from .limits import check_coordinates
 from .space import ASSUMED, MM_PER_UNIT, between, check_on_scan
 from .tables import Row, find_table, read_json, read_text, write_text
 
@@ -69,8 +70,9 @@ def named_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmar
             stored = _fiducials(path) if has_suffix(path, ".fcsv") else _table(path, space)
         if not len(stored.points):
             raise SsmError(f"{path}: holds no point.")
-        if stored.points.shape[1:] != (3,) or not (np.abs(stored.points) < 1e9).all():
-            raise SsmError(f"{path}: each point must be three finite numbers.")
+        if stored.points.shape[1:] != (3,):
+            raise SsmError(f"{path}: each point must be three numbers.")
+        check_coordinates(path, stored.points)
     if stored.declared or space != "voxels":
         matrix = between(stored.declared or space)
     elif scan is None:

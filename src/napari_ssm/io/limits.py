@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import SsmError
+from ..geometry.transforms import Array
 
 MAX_VOXELS = 2_000_000_000
 MAX_VERTICES = 5_000_000
 MAX_CORNERS = 6 * MAX_VERTICES
+MAX_MM = 10**9
 MAX_MESH_BYTES = 1024**3
 MAX_TEXT_BYTES = 64 * 1024**2
 _BEST_DEFLATE = 1032
@@ -29,6 +31,11 @@ def check_stored(promised: int, stored: int, packed: bool) -> None:
     """Refuse a file whose bytes can't be as many as its header promises. Call it in `reading`."""
     if promised > stored * (_BEST_DEFLATE if packed else 1):
         raise ValueError(f"it has {stored:,} bytes, too few for the {promised:,} of its header")
+
+
+def check_coordinates(path: Path, points: Array) -> None:
+    if not (abs(points) < MAX_MM).all():
+        raise SsmError(f"{path}: a coordinate is not a number, or past {MAX_MM:,} mm.")
 
 
 def check_count(path: Path, count: int, limit: int, what: str) -> None:

@@ -15,7 +15,7 @@ from ..geometry.volume import Grid
 from . import first, gifti, vtk, vtp
 from .files import MESH_SUFFIXES, PathLike, has_magic, has_suffix, reading, replacing
 from .images import read_grid
-from .limits import MAX_MESH_BYTES, MAX_VERTICES, check_bytes, check_count
+from .limits import MAX_MESH_BYTES, MAX_VERTICES, check_bytes, check_coordinates, check_count
 from .space import ASSUMED, between, check_on_scan
 
 WRITABLE_SUFFIXES = (".ply", ".obj", ".stl", ".vtk", ".surf.gii", ".gii")
@@ -57,6 +57,7 @@ def mesh_and_space(path: Path, space: str | None, scan: Grid | None) -> tuple[Me
         if np.size(faces) == 0:
             raise SsmError(f"{path}: has no faces, so it is not a surface.")
         mesh = checked(Mesh(vertices, np.clip(faces, -1, len(vertices))))
+        check_coordinates(path, mesh.vertices)
     if _OURS.encode() not in raw[:_HEAD_BYTES]:
         mesh = without_islands(_welded(mesh), str(path))
     elif has_suffix(path, ".stl"):

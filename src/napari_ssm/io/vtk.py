@@ -41,7 +41,7 @@ class _Sections:
         self._raw, self._start, self._binary = raw, head.end(), head[1].upper() == b"BINARY"
 
     def find(self, keyword: bytes, after: int = 0) -> re.Match[bytes] | None:
-        line = re.compile(rb"%s +(\w+) *(\w*) *\r?\n" % keyword, re.IGNORECASE)
+        line = re.compile(rb"%s[ \t]++(\w++)[ \t]*+(\w*+)[ \t]*+\r?\n" % keyword, re.IGNORECASE)
         return line.search(self._raw, after or self._start)
 
     def values(self, line: re.Match[bytes] | None, count: int, kind: bytes = b"") -> Array:
