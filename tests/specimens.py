@@ -4,13 +4,24 @@ The property tests read them back and damage them, and `benchmarks/fuzz.py` star
 """
 
 import json
+import re
+import tempfile
+import zipfile
 import zlib
 from base64 import b64encode
+from functools import cache
+from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
+from shapes import OBLIQUE
 
 import napari_ssm as ssm
+from napari_ssm.fit import Quality, Scan, Surface
+from napari_ssm.geometry.transforms import LPS, apply
+from napari_ssm.geometry.volume import Grid, Structure
 
+PATIENT = "Patient^Placeholder"
 PYRAMID = np.array([[0, 0, 0], [0, 2, 0], [2, 2, 0], [2, 0, 0], [1, 1, 3.0]])
 CELLS = [[0, 1, 2, 3], [1, 0, 4], [2, 1, 4], [3, 2, 4], [0, 3, 4]]
 
@@ -117,6 +128,101 @@ def segment_layers(masks):
     ).encode() + np.asarray(masks, "u1").tobytes("F")
 
 
+def write_dicom(folder, data, slices=None, title="T1", matrix=OBLIQUE):
+    """A series whose file names are not in the order of its slices."""
+    folder.mkdir(exist_ok=True)
+    writer, lps, spacing = sitk.ImageFileWriter(), LPS @ matrix, Grid((), matrix).spacing[:2]
+    writer.SetImageIO("GDCMImageIO")
+    writer.KeepOriginalImageUIDOn()
+    for k in slices or range(data.shape[2]):
+        plane = sitk.GetImageFromArray(data[:, :, k].T.copy())
+        plane.SetSpacing(spacing)
+        tags = {
+            "0008|0016": "1.2.840.10008.5.1.4.1.1.4",
+            "0008|0060": "MR",
+            "0008|103e": title,
+            "0010|0010": PATIENT,
+            "0020|000e": f"1.2.{len(title)}",
+            "0020|0032": "\\".join(f"{x:.5f}" for x in apply(lps, [0, 0, k])),
+            "0020|0037": "\\".join(f"{x:.7f}" for x in (lps[:3, :2] / spacing).T.ravel()),
+        }
+        for key, value in tags.items():
+            plane.SetMetaData(key, value)
+        writer.SetFileName(str(folder / f"{title}-{k ^ 2}"))
+        writer.Execute(plane)
+    return folder
+
+
+def statismo_tree(mean, basis, variances, faces, minor=9):
+    """Datasets and attributes by their paths, for (n, 3) LPS points and a (3n, modes) basis."""
+    return {
+        "version/majorVersion": 0,
+        "version/minorVersion": minor,
+        "representer@name": "itkStandardMeshRepresenter",
+        "representer@datasetType": "POLYGON_MESH",
+        "representer/points": (mean.T + 1).tolist(),
+        "representer/cells": np.transpose(faces).tolist(),
+        "model/mean": mean.ravel().tolist(),
+        "model/pcaBasis": (basis * np.sqrt(variances) ** (minor == 8)).tolist(),
+        "model/pcaVariance": list(variances),
+    }
+
+
+def hdf_json(tree):
+    groups, datasets = {"/": {"links": []}}, {}
+    for key, value in tree.items():
+        group, kind, name = re.split("([/@])", key)
+        if group not in groups:
+            groups[group] = {"links": [], "attributes": []}
+            groups["/"]["links"].append({"title": group, "collection": "groups", "id": group})
+        if kind == "@":
+            groups[group]["attributes"].append({"name": name, "value": value})
+        else:
+            groups[group]["links"].append({"title": name, "collection": "datasets", "id": key})
+            datasets[key] = {"value": value}
+    return json.dumps({"root": "/", "groups": groups, "datasets": datasets})
+
+
+def _statismo_files():
+    tree = statismo_tree(PYRAMID, np.eye(15, 2) + 1, [4.0, 1.0], [[0, 1, 2], [0, 2, 3], *CELLS[1:]])
+    own = {"structures": [{"name": "a", "number": 3}], "counts": [5], "pose": "similarity"}
+    return {
+        "a.h5.json": hdf_json(tree),
+        "b.h5.json": hdf_json(tree | {"modelinfo/napari-ssm": json.dumps(own)}),
+    }
+
+
+@cache
+def _archive_members():
+    """Those of a tiny model and a tiny fit, under 'SUFFIX MEMBER'."""
+    mesh = ssm.Mesh(PYRAMID, CELLS[1:])
+    shape = ssm.ShapeModel(PYRAMID, np.ones((5, 3, 1), "f4"), {"a": mesh.faces}, {"a": 5}, 15.0)
+    model = ssm.Model((Structure("a", 1),), shape)
+    surfaces = {"a": Surface(mesh, np.ones(5), Quality(0.9, "ok"))}
+    grid = Grid((4, 4, 4), np.eye(4))
+    fit = ssm.Fit(model.structures, surfaces, grid, np.eye(4), 1.0, model.about, Scan())
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        ssm.save_model(model, Path(folder, "a.ssm"))
+        ssm.save_fit(fit, Path(folder, "a.ssmfit"))
+        for path in sorted(Path(folder).iterdir()):
+            with zipfile.ZipFile(path) as archive:
+                found |= {f"{path.name} {name}": archive.read(name) for name in archive.namelist()}
+            found[path.name] = path.read_bytes()
+    return found
+
+
+def _read_archive(path):
+    """A whole archive; or one member, zipped with the others so that its checksum is right."""
+    whole, _, member = path.name.partition(" ")
+    if member:
+        with zipfile.ZipFile(path.with_name(whole), "w") as archive:
+            for key, raw in (_archive_members() | {path.name: path.read_bytes()}).items():
+                if key.startswith(f"{whole} "):
+                    archive.writestr(key.partition(" ")[2], raw)
+    return (ssm.load_model if whole.endswith(".ssm") else ssm.load_fit)(path.with_name(whole))
+
+
 def _vtk_files():
     return {
         f"{version}{binary}{section}.vtk": legacy_vtk(PYRAMID, CELLS, version, binary, section)
@@ -144,6 +250,8 @@ PARSERS = {
     "landmarks": (lambda path: ssm.read_landmarks(path, "RAS"), lambda: landmark_files(PYRAMID)),
     "tables": (ssm.read_structures, lambda: label_tables({1: "Bean", 17: "Pea"})),
     "segments": (ssm.read_labels, _segment_files),
+    "statismo": (ssm.load_model, _statismo_files),
+    "archives": (_read_archive, _archive_members),
 }
 """Each parser's reading function, and what makes its files."""
 

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 import napari_ssm as ssm
 from napari_ssm.geometry.transforms import apply
 
+FRAMES = {"napari_voxels": "voxels", "napari_world": "LPS"}
 CAUSES = {
     "truncated": "truncated",
     "empty": "empty",
@@ -46,8 +47,7 @@ def forms(request, data, tmp_path_factory):
 def read(root, row):
     path = root / row["file"]
     if row["kind"] == "landmarks":
-        space = {"napari_voxels": "voxels", "napari_world": "LPS"}.get(path.stem)
-        return ssm.read_landmarks(path, space, root / "image/plain.nii")
+        return ssm.read_landmarks(path, FRAMES.get(path.stem), root / "image/plain.nii")
     return {"image": ssm.read_volume, "labels": ssm.read_labels, "mesh": ssm.read_mesh}[
         row["kind"]
     ](path)
@@ -77,6 +77,26 @@ def test_every_valid_form_gives_the_truth(forms, record_property):
     errors = {r["file"]: error_mm(r, read(root, r), truth) for r in rows if r["expect"] == "same"}
     record_property("worst_mm", max(errors.values()))
     assert len(errors) > 80 and not {name: mm for name, mm in errors.items() if not mm < 0.1}
+
+
+def test_napari_shows_every_valid_form_where_it_is(forms):
+    from napari.layers import Layer
+
+    from napari_ssm.gui import space
+    from napari_ssm.gui.file_layers import Request, layer_of
+
+    root, rows, truth = forms
+    scan = [Layer.create(*layer_of(Request(root / "image/plain.nii"), []))]
+    kinds = {"image": "image", "labels": "labels", "mesh": "surface", "landmarks": "points"}
+    for row in (row for row in rows if row["expect"] == "same"):
+        path, on = root / row["file"], [] if row["kind"] == "image" else scan
+        data, settings, kind = layer_of(Request(path, frame=FRAMES.get(path.stem)), on)
+        matrix = settings["metadata"][space.KEY]["placement"].grid.affine
+        if kind == "surface":
+            found = ssm.Mesh(*data).moved(matrix)
+        else:
+            found = apply(matrix, data) if kind == "points" else ssm.Volume(data, matrix)
+        assert kind == kinds[row["kind"]] and error_mm(row, found, truth) < 0.1, row
 
 
 def test_every_bad_form_is_refused_in_one_line_with_its_name_and_cause(forms, capfd):

@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 from pathlib import Path
 
 import nibabel as nib
@@ -7,8 +8,10 @@ import pytest
 import SimpleITK as sitk
 import trimesh
 from shapes import OBLIQUE, egg
+from specimens import PATIENT, write_dicom
 
 import napari_ssm as ssm
+from napari_ssm.cli import main
 from napari_ssm.geometry.transforms import LPS, MIRROR, apply
 from napari_ssm.geometry.volume import LabelMap, Volume
 from napari_ssm.io.cohort import case_names
@@ -35,33 +38,46 @@ def test_a_volume_keeps_its_place_in_every_format(tmp_path, suffix, axes):
         )
 
 
-def write_dicom(folder, slices):
-    folder.mkdir()
-    writer, lps = sitk.ImageFileWriter(), LPS @ OBLIQUE
-    writer.SetImageIO("GDCMImageIO")
-    writer.KeepOriginalImageUIDOn()
-    for k in slices:
-        plane = sitk.GetImageFromArray(DATA[:, :, k].T.copy())
-        plane.SetSpacing([0.8, 1.0])
-        tags = {
-            "0008|0016": "1.2.840.10008.5.1.4.1.1.4",
-            "0008|0060": "MR",
-            "0020|000e": "1.2.3",
-            "0020|0032": "\\".join(f"{x:.5f}" for x in apply(lps, [0, 0, k])),
-            "0020|0037": "\\".join(f"{x:.7f}" for x in (lps[:3, :2] / [0.8, 1]).T.ravel()),
-        }
-        for key, value in tags.items():
-            plane.SetMetaData(key, value)
-        writer.SetFileName(str(folder / f"IM{k * 3 % 8}"))
-        writer.Execute(plane)
-    return folder
-
-
 def test_a_dicom_series_is_ordered_by_position_and_a_gap_is_refused(tmp_path):
-    back = ssm.read_volume(write_dicom(tmp_path / "whole", range(8)))
+    back = ssm.read_volume(write_dicom(tmp_path / "whole", DATA))
     assert np.array_equal(back.data, DATA) and back.affine == pytest.approx(OBLIQUE, abs=1e-3)
     with pytest.raises(ssm.SsmError, match="missing"):
-        ssm.read_volume(write_dicom(tmp_path / "gap", [0, 1, 2, 4, 5, 6, 7]))
+        ssm.read_volume(write_dicom(tmp_path / "gap", DATA, [0, 1, 2, 4, 5, 6, 7]))
+
+
+def test_several_series_are_listed_and_any_file_of_one_picks_it(tmp_path):
+    write_dicom(tmp_path, DATA, title="T1")
+    write_dicom(tmp_path, DATA + 1, range(4), title="FLAIR")
+    with pytest.raises(ssm.SsmError, match=r"2 DICOM series.*FLAIR, 4 files.*T1, 8 files"):
+        ssm.read_volume(tmp_path)
+    assert np.array_equal(ssm.read_volume(tmp_path / "T1-3").data, DATA)
+    assert np.array_equal(ssm.read_volume(tmp_path / "FLAIR-3").data, DATA[..., :4] + 1)
+
+
+def test_results_carry_no_patient_field(tmp_path, model_file, unseen):
+    scan, out = unseen[0], tmp_path / "out"
+    series = write_dicom(tmp_path / "series", scan.data.astype("i2"), matrix=scan.affine)
+    assert PATIENT.encode() in (series / "T1-0").read_bytes()
+    assert main(["fit", str(series), "--model", str(model_file), "-o", str(out)]) == 0
+    ssm.export(out / "series.ssmfit", out / "a.seg.nrrd")
+    ssm.export(series, out / "scan.nrrd")
+    for path in filter(Path.is_file, out.rglob("*")):
+        raw = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+        if zipfile.is_zipfile(path):
+            raw = b"".join(member.read_bytes() for member in zipfile.Path(path).iterdir())
+        assert PATIENT.encode() not in raw, path
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".mha", ".nrrd"])
+def test_a_header_that_promises_more_than_its_file_holds_is_refused(tmp_path, suffix, capfd):
+    path = tmp_path / f"scan{suffix}"
+    ssm.write_volume(Volume(DATA, OBLIQUE), path)
+    raw = path.read_bytes().replace(b" 6 7 8", b" 900 900 900")
+    raw = nifti(DATA, dim=[3, 900, 900, 900, 1, 1, 1, 1]) if "nii" in suffix else raw
+    path.write_bytes(gzip.compress(raw) if suffix == ".nii.gz" else raw)
+    with pytest.raises(ssm.SsmError, match="too few for the 1,458,000,000"):
+        ssm.read_volume(path)
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize(("qform", "sform"), [(None, None), (OBLIQUE, MIRROR @ OBLIQUE)])

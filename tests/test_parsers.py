@@ -10,10 +10,12 @@ from hypothesis.extra.numpy import arrays
 from specimens import (
     PARSERS,
     as_bytes,
+    hdf_json,
     label_tables,
     landmark_files,
     legacy_vtk,
     segment_layers,
+    statismo_tree,
     xml_vtk,
 )
 
@@ -86,6 +88,18 @@ def test_any_text_comes_back_from_a_table(put, name, texts):
 def test_layers_of_segments_merge_into_their_label_map(put, true):
     found = ssm.read_labels(put("a.seg.nrrd", segment_layers([true == n for n in (1, 2, 3)])))
     assert np.array_equal(found.data, true) and found.structures[2].name == "part 2"
+
+
+@given(st.integers(0, 999), st.integers(1, 20), st.sampled_from([8, 9]))
+def test_a_statismo_model_keeps_its_covariance_whatever_its_basis(put, seed, modes, minor):
+    rng = np.random.default_rng(seed)
+    mean, basis, variances = rng.random((4, 3)), rng.random((12, modes)), rng.random(modes)
+    text = hdf_json(statismo_tree(mean, basis, variances, [[0, 1, 2]], minor))
+    shape = ssm.load_model(put("a.h5.json", text)).shape
+    ours = (shape.basis * [[-1], [-1], [1]]).reshape(12, -1)
+    assert shape.mean == pytest.approx(mean * [-1, -1, 1])
+    assert ours @ ours.T == pytest.approx(basis * variances @ basis.T, abs=1e-5)
+    assert ours.T @ ours == pytest.approx(np.diag(shape.variances), abs=1e-4)
 
 
 @cache

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .editing.editor import Editor
     from .errors import Cancelled, SsmError
     from .evaluation import evaluate
+    from .exchange.export import export
     from .fit import Fit
     from .fitting import fit_labels, fit_model
     from .geometry.mesh import Mesh
@@ -43,6 +44,7 @@ _MODULES = {
     "editing.editor": ("Editor",),
     "errors": ("Cancelled", "SsmError"),
     "evaluation": ("evaluate",),
+    "exchange.export": ("export",),
     "fit": ("Fit",),
     "fitting": ("fit_labels", "fit_model"),
     "geometry.mesh": ("Mesh",),

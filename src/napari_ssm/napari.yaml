@@ -14,7 +14,7 @@ contributions:
       title: Build or explore a shape model
       python_name: napari_ssm.gui.model_widget:ShapeModelWidget
     - id: napari-ssm.read
-      title: Open scans, labels, meshes, fits and models
+      title: Open scans, labels, meshes, points, fits and models
       python_name: napari_ssm.gui.readers:get_reader
     - id: napari-ssm.sample
       title: Open the sample scan
@@ -46,12 +46,14 @@ contributions:
       accepts_directories: true
       filename_patterns:
         ["*.nii", "*.nii.gz", "*.hdr", "*.mgz", "*.mgh", "*.nrrd", "*.nhdr", "*.mha", "*.mhd",
-         "*.ply", "*.obj", "*.stl", "*.ssm", "*.ssmfit"]
+         "*.dcm", "*.ima", "*.ply", "*.obj", "*.stl", "*.vtk", "*.vtp", "*.gii", "lh.*", "rh.*",
+         "*.fcsv", "*.mrk.json", "*.particles", "*.csv", "*.tsv", "*.ctbl", "*.label", "*.lut",
+         "*.txt", "*.ssm", "*.ssmfit", "*.h5", "*.h5.json"]
   writers:
     - command: napari-ssm.write_labels
       display_name: Labels in scanner space
       layer_types: [labels]
-      filename_extensions: [.nii.gz, .nii, .mgz, .nrrd, .mha]
+      filename_extensions: [.nii.gz, .nii, .mgz, .seg.nrrd, .nrrd, .mha, .tsv, .ctbl, .lut, .label]
     - command: napari-ssm.write_image
       display_name: Image in scanner space
       layer_types: [image]
@@ -59,11 +61,11 @@ contributions:
     - command: napari-ssm.write_surface
       display_name: Mesh in scanner space
       layer_types: [surface]
-      filename_extensions: [.ply, .obj, .stl]
+      filename_extensions: [.ply, .obj, .stl, .vtk, .surf.gii, .shape.gii, .particles, .h5, .h5.json]
     - command: napari-ssm.write_points
-      display_name: Slicer markups in scanner space
+      display_name: Points in scanner space
       layer_types: [points]
-      filename_extensions: [.mrk.json, .json]
+      filename_extensions: [.mrk.json, .json, .particles]
   sample_data:
     - command: napari-ssm.sample
       key: colin27

@@ -5,6 +5,7 @@ import json
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,9 @@ import numpy as np
 
 from ..errors import SsmError
 from ..io.files import PathLike, reading, replacing
+from ..io.limits import MAX_ARCHIVE_BYTES, MAX_TEXT_BYTES, check_count
 
 VERSION = 2
-MAX_BYTES = 2 * 1024**3
 MANIFEST, _MEMBER = "manifest.json", "$member"
 
 
@@ -33,8 +34,10 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
         return {_MEMBER: name}
 
     manifest = json.dumps({"format": kind, "version": VERSION, **content}, default=refer, indent=1)
+    members = {MANIFEST: manifest.encode(), **members}
+    _check_sizes(Path(path), {name: len(data) for name, data in members.items()})
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
-        for name, data in {MANIFEST: manifest.encode(), **members}.items():
+        for name, data in members.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 3)
 
 
@@ -42,9 +45,8 @@ def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
 def read(path: Path, kind: str) -> Iterator[dict[str, Any]]:
     """Yield the stored tree. What goes wrong in making sense of it is blamed on the file."""
     with reading(path, f"a {kind}"), zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise SsmError(f"{path}: unpacks to more than the limit of {MAX_BYTES >> 30} GB.")
-        text = archive.read(MANIFEST)
+        _check_sizes(path, {member.filename: member.file_size for member in archive.infolist()})
+        text = _unpacked(archive, MANIFEST)
         head = json.loads(text)
         if head["format"] != kind:
             raise SsmError(f"{path}: is a {head['format']}, not a {kind}.")
@@ -54,11 +56,27 @@ def read(path: Path, kind: str) -> Iterator[dict[str, Any]]:
                 f"{VERSION}. Upgrade napari-ssm."
             )
 
-        def follow(node: dict[str, Any]) -> Any:
-            if node.keys() != {_MEMBER}:
-                return node
-            data = archive.read(node[_MEMBER])
-            is_array = node[_MEMBER].endswith(".npy")
-            return np.load(io.BytesIO(data), allow_pickle=False) if is_array else data
+        @cache
+        def member(name: str) -> Any:
+            data = _unpacked(archive, name)
+            if not name.endswith(".npy"):
+                return data
+            return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
 
-        yield json.loads(text, object_hook=follow)
+        yield json.loads(
+            text, object_hook=lambda node: member(node[_MEMBER]) if {*node} == {_MEMBER} else node
+        )
+
+
+def _check_sizes(path: Path, sizes: Mapping[str, int]) -> None:
+    check_count(path, sum(sizes.values()), MAX_ARCHIVE_BYTES, "bytes unpacked")
+    check_count(path, sizes[MANIFEST], MAX_TEXT_BYTES, "bytes in its manifest")
+
+
+def _unpacked(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more is inflated than the directory lists, which only deflate lets `zipfile` promise."""
+    listed = archive.getinfo(name)
+    if listed.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is not compressed with deflate")
+    with archive.open(listed) as file:
+        return file.read(listed.file_size)

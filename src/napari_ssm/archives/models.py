@@ -11,14 +11,14 @@ from ..appearance import appearance_class
 from ..errors import SsmError
 from ..geometry.mesh import checked
 from ..geometry.volume import Structure
-from ..io.files import PathLike
+from ..io.files import STATISMO_SUFFIXES, PathLike, has_suffix
 from ..model import About, Calibration, Model
 from ..options import SearchOptions
 from ..registration.locator import Level, Locator
 from ..shape import limits
 from ..shape.decompositions import CURVATURES
 from ..shape.model import ShapeModel
-from . import container
+from . import container, statismo
 from .migrations import current_model
 
 _KIND = "napari-ssm model"
@@ -30,7 +30,10 @@ def bundled_models() -> list[str]:
 
 
 def save_model(model: Model, path: PathLike) -> None:
-    """Write a `.ssm` file. An old file stays whole until the new one is."""
+    """Write a `.ssm` file, or the shapes as Statismo's. An old file stays whole until then."""
+    if has_suffix(Path(path), *STATISMO_SUFFIXES):
+        statismo.write(model, Path(path))
+        return
     appearance = model.appearance
     content = {
         "about": asdict(replace(model.about, source="")),
@@ -68,12 +71,14 @@ def model_about(name: str) -> About:
 
 
 def load_model(name_or_path: PathLike = "deep-brain") -> Model:
-    """Load a bundled model by its name, or a `.ssm` file."""
+    """Load a bundled model by its name, a `.ssm` file, or Statismo's `.h5` or `.h5.json`."""
     path, source = Path(name_or_path), str(Path(name_or_path).absolute())
     if name_or_path in bundled_models():
         path, source = _BUNDLED / f"{name_or_path}.ssm", str(name_or_path)
     elif not path.exists():
         raise SsmError(f"{path}: no such model file. Bundled are {' and '.join(bundled_models())}.")
+    if has_suffix(path, *STATISMO_SUFFIXES):
+        return statismo.read(path)
     with container.read(path, _KIND) as found:
         stored = current_model(found)
         locator, appearance, calibration = (

@@ -22,6 +22,7 @@ COMMANDS = (
     "correspond",
     "evaluate",
     "project",
+    "export",
 )
 
 

@@ -21,8 +21,8 @@ _SHARED: dict[str, dict[str, Any]] = {
         "help": "where the voxel axes point, such as RAS, for files whose header does not say",
     },
     "--space": {
-        "choices": ("RAS", "LPS"),
-        "help": "the space of meshes and landmarks whose files do not say",
+        "choices": ("RAS", "LPS", "voxels"),
+        "help": "the space of meshes and landmarks whose files do not say; voxels, for points",
     },
     "--overwrite-edits": {"action": "store_true", "help": "replace fits that have been edited"},
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -205,6 +206,6 @@ class Structure:
     colour: str = ""
 
     def __post_init__(self) -> None:
-        if not self.colour:
+        if not re.fullmatch(r"#[0-9a-fA-F]{6}", self.colour):
             rgb = colorsys.hsv_to_rgb((0.12 + 0.618 * (self.number - 1)) % 1, 0.75, 0.95)
             object.__setattr__(self, "colour", "#" + bytes(int(255 * c) for c in rgb).hex())

@@ -105,6 +105,6 @@ class Explorer(Container):
             colormap=structure_colours(model.structures),
             contrast_limits=(0, len(model.structures)),
             shading="smooth",
-            **placement.settings(helper=True),
+            **placement.settings(helper=True, model=model),
         )
         views.show_alone(self._viewer, self.layer)

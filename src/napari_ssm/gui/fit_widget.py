@@ -19,7 +19,7 @@ from ..errors import SsmError
 from ..fitting import fit_and_sight, fit_labels
 from ..geometry.transforms import Array, apply
 from ..geometry.volume import Volume
-from ..io.files import has_suffix
+from ..io.files import MODEL_SUFFIXES, has_suffix
 from ..model import Model
 from ..progress import Progress
 from . import space, views
@@ -153,7 +153,7 @@ class FitWidget(Panel):
             return
         if has_suffix(path, ".ssmfit"):
             self.tasks.run(lambda _: load_fit(path), partial(self._sessions.resume, path))
-        elif has_suffix(path, ".ssm"):
+        elif has_suffix(path, *MODEL_SUFFIXES):
             self.tasks.run(lambda _: load_model(path), self._offer)
         else:
             self._opener.open(path, then)

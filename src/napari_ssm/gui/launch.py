@@ -7,7 +7,7 @@ import napari
 from ..archives.models import bundled_models
 from ..batch.review import Review
 from ..errors import SsmError
-from ..io.files import has_suffix
+from ..io.files import MODEL_SUFFIXES, has_suffix
 from ..io.results import Results
 from .readers import open_panel
 
@@ -20,7 +20,7 @@ def open_in(
     if path and (path / "cases.tsv").exists():
         fits = Review(path).cases
         path = Results(path).fit_path(fits[0]) if fits else path / "shapes.ssm"
-    if path and (target in bundled_models() or has_suffix(path, ".ssm")):
+    if path and (target in bundled_models() or has_suffix(path, *MODEL_SUFFIXES)):
         open_panel(viewer, "Shape model").open(target if target in bundled_models() else path)
         return
     widget = open_panel(viewer, "Fit")

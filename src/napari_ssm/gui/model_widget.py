@@ -68,7 +68,9 @@ class ShapeModelWidget(Panel):
             tooltip="Explore a bundled model.",
         )
         self.open_button = button(
-            "Open…", "Open a .ssm file.", lambda: self.open(ask_file("Open a model", "*.ssm"))
+            "Open…",
+            "Open a .ssm file, or Statismo's .h5 or .h5.json.",
+            lambda: self.open(ask_file("Open a model", "*.ssm *.h5 *.h5.json")),
         )
         self.save_button = button(
             "Save…",

@@ -2,41 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import napari
 from napari.layers import Layer
+from napari.utils.notifications import show_error
 from qtpy.QtCore import QTimer
 
 from ..archives.fits import load_fit
-from ..geometry.mesh import Mesh
-from ..geometry.volume import LabelMap, Volume
-from ..io.files import MESH_SUFFIXES, VOLUME_SUFFIXES, case_name, has_suffix
-from ..io.images import read_either, read_volume
-from ..io.meshes import read_mesh
+from ..errors import SsmError
+from ..io.files import MODEL_SUFFIXES, VOLUME_SUFFIXES, case_name, has_suffix, is_dicom
+from ..io.images import read_volume
+from ..io.label_tables import is_label_table
+from ..io.landmarks import is_landmarks
+from ..io.meshes import is_mesh
 from ..samples import sample_scan
 from . import space, views
-
-LayerData = tuple[Any, ...]
+from .file_layers import Ambiguous, LayerData, Request, layer_of, name_labels
+from .opening import opener_of
 
 
 def open_panel(viewer: napari.Viewer, name: str) -> Any:
     """One of the plugin's widgets, opened if it is not yet."""
     return viewer.window.add_plugin_dock_widget("napari-ssm", name, tabify=True)[1]
-
-
-def read_file(path: Path, orientation: str | None = None) -> Volume | Mesh:
-    return read_mesh(path) if has_suffix(path, *MESH_SUFFIXES) else read_either(path, orientation)
-
-
-def layer_data(content: Volume | Mesh, path: Path, layers: Iterable[Layer]) -> LayerData:
-    if isinstance(content, Mesh):
-        return space.mesh_layer(content, case_name(path), layers)
-    return space.volume_layer(
-        content, case_name(path) + " labels" * isinstance(content, LabelMap), layers
-    )
 
 
 def current_layers() -> list[Layer]:
@@ -49,30 +39,55 @@ def current_layers() -> list[Layer]:
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     paths = [Path(p) for p in ([path] if isinstance(path, str) else path)]
-    known = (*VOLUME_SUFFIXES, *MESH_SUFFIXES, ".ssm", ".ssmfit")
-    if not all(_is_dicom(p) if p.is_dir() else has_suffix(p, *known) for p in paths):
+    if not all(map(_is_ours, paths)):
         return None
-    return lambda _: [data for p in paths for data in _read(p)] or [(None,)]
+    paths = paths[:1] if all(map(is_dicom, paths)) else paths  # one slice brings its series
+    return lambda _: [data for p in paths for data in _read_or_say(p)] or [(None,)]
 
 
-def _is_dicom(folder: Path) -> bool:
-    from ..io.dicom import series_in
+def _is_ours(path: Path) -> bool:
+    if path.is_dir():
+        return any(map(is_dicom, path.iterdir()))
+    tests = (is_mesh, is_dicom, is_label_table, is_landmarks)
+    return has_suffix(path, *VOLUME_SUFFIXES, *MODEL_SUFFIXES, ".ssmfit") or any(
+        test(path) for test in tests
+    )
 
-    return bool(series_in(folder))
 
-
-def _read(path: Path) -> list[LayerData]:
+def _read_or_say(path: Path) -> list[LayerData]:
+    """In a window, bad input is a notification, and a doubt is a question in the Fit widget."""
     viewer = napari.current_viewer()
-    if not has_suffix(path, ".ssm", ".ssmfit"):
-        return [layer_data(read_file(path), path, current_layers())]
-    if viewer is not None:
-        name = "Fit" if has_suffix(path, ".ssmfit") else "Shape model"
-        QTimer.singleShot(0, lambda: open_panel(viewer, name).open(path))
-    if has_suffix(path, ".ssm"):
+    try:
+        return _read(path, viewer)
+    except SsmError as error:
+        if viewer is None:
+            raise
+        if isinstance(error, Ambiguous):
+            open_panel(viewer, "Fit")
+            opener = opener_of(viewer)
+            assert opener is not None
+            opener.ask(error)
+        else:
+            show_error(str(error))
         return []
-    data, settings, kind = layer_data(load_fit(path).labels, path, current_layers())
-    settings["metadata"][space.KEY]["stands_for"] = path  # until the panel has it ready to edit
-    return [(data, settings, kind)]
+
+
+def _read(path: Path, viewer: napari.Viewer | None) -> list[LayerData]:
+    layers = current_layers()
+    if is_label_table(path):
+        name_labels(path, layers, viewer.layers.selection.active if viewer else None)
+        return []
+    if not has_suffix(path, *MODEL_SUFFIXES, ".ssmfit"):
+        opener = opener_of(viewer)
+        return [layer_of(opener.request(path) if opener else Request(path), layers)]
+    found = []
+    if has_suffix(path, ".ssmfit"):
+        found = [space.volume_layer(load_fit(path).labels, f"{case_name(path)} labels", layers)]
+        found[0][1]["metadata"][space.KEY]["stands_for"] = path  # until it is ready to edit
+    if viewer is not None:
+        name = "Fit" if found else "Shape model"
+        QTimer.singleShot(0, lambda: open_panel(viewer, name).open(path))
+    return [*found]
 
 
 def sample() -> list[LayerData]:

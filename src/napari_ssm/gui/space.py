@@ -6,18 +6,19 @@ a scale and a shift, and the tilt, from napari's world to the scanner, is kept i
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
+from napari.utils import DirectLabelColormap
 
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import LPS, Array, affine, apply
-from ..geometry.volume import Grid, LabelMap, Volume
+from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from ..io.files import VOLUME_SUFFIXES, has_suffix
 from ..io.images import as_labels, read_volume
 from ..io.nifti import as_stated
@@ -94,11 +95,33 @@ def kept(layer: Layer, key: str) -> Any:
     return layer.metadata.get(KEY, {}).get(key)
 
 
-def reference(layers: Iterable[Layer]) -> Placement | None:
-    """What new layers land on: the scan that was fitted last, or else the first."""
+def _scan(layers: Iterable[Layer]) -> Layer | None:
+    """The scan that was fitted last, or else the first."""
     own = [layer for layer in layers if kept(layer, "volume") is not None]
     own.sort(key=lambda layer: (-(kept(layer, "shown") or 0), not isinstance(layer, Image)))
-    return kept(own[0], "placement") if own else None
+    return own[0] if own else None
+
+
+def reference(layers: Iterable[Layer]) -> Placement | None:
+    """What new layers land on, if a scan or label map is open."""
+    return None if (scan := _scan(layers)) is None else kept(scan, "placement")
+
+
+def scan_grid(layers: Iterable[Layer]) -> Grid | None:
+    """The reference's voxels as its file stores them."""
+    return None if (scan := _scan(layers)) is None else kept(scan, "volume").grid
+
+
+def lattice(layers: Iterable[Layer]) -> Placement:
+    """What meshes and points are given: the reference's voxels, or else millimetres."""
+    return reference(layers) or Placement.in_mm(UPRIGHT)
+
+
+def label_look(structures: Sequence[Structure]) -> dict[str, Any]:
+    """A Labels layer's keywords for the structures' colours, and their names in the status bar."""
+    colours = {s.number: s.colour for s in structures} | {0: "transparent", None: "white"}
+    names = {"index": [s.number for s in structures], "name": [s.name for s in structures]}
+    return {"colormap": DirectLabelColormap(color_dict=colours), "features": names}
 
 
 def tilt_in(layers: Iterable[Layer]) -> Array:
@@ -124,7 +147,7 @@ def volume_layer(
 def mesh_layer(
     mesh: Mesh, name: str, layers: Iterable[Layer]
 ) -> tuple[tuple[Array, Array], dict[str, Any], str]:
-    placement = reference(layers) or Placement.in_mm(UPRIGHT)
+    placement = lattice(layers)
     mesh = mesh.moved(placement.grid.inverse)
     settings = {"name": name, "shading": "smooth", "colormap": "gray", "contrast_limits": (0, 1.2)}
     return (mesh.vertices, mesh.faces), settings | placement.settings(), "surface"

@@ -9,6 +9,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from ..geometry.transforms import Array
+from .notices import show_warnings
 from .space import KEY, kept, reference
 
 ORDERS = {"Axial": (0, 1, 2), "Coronal": (1, 0, 2), "Sagittal": (2, 0, 1)}
@@ -63,6 +64,7 @@ def prepare(viewer: ViewerModel) -> None:
     if id(viewer) in _prepared:
         return
     _prepared[id(viewer)] = viewer
+    show_warnings()
 
     def on_view(_: object = None) -> None:
         if reference(viewer.layers) is None or viewer.dims.ndim < 3:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from . import layouts
 from .files import VOLUME_SUFFIXES, PathLike, case_name, files_in
 from .images import read_grid, read_labels, read_volume
-from .label_tables import read_structures, table_in
+from .label_tables import chosen, read_structures, table_in
 from .landmarks import read_landmarks
 from .mesh_names import sort_first, sort_meshes
 from .meshes import read_mesh
@@ -108,13 +107,8 @@ class Cohort:
 
     def only(self, names: Sequence[str]) -> Cohort:
         """Keep the named structures; all of them if none is named."""
-        known = [s.name for s in self.structures.values()]
-        for name in names:
-            if name not in known:
-                near = ", ".join(get_close_matches(name, known, cutoff=0.5) or known)
-                raise SsmError(f"The cohort has no structure '{name}'. It has {near}.")
-        kept = {value: s for value, s in self.structures.items() if s.name in names or not names}
-        wanted = {structure.name for structure in kept.values()}
+        wanted = {s.name for s in chosen(self.structures.values(), names, "The cohort")}
+        kept = {value: s for value, s in self.structures.items() if s.name in wanted}
         cases = tuple(
             replace(case, meshes={n: path for n, path in case.meshes.items() if n in wanted})
             for case in self.cases

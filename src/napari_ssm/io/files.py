@@ -14,6 +14,8 @@ PathLike = str | os.PathLike[str]
 VOLUME_SUFFIXES = (".nii.gz", ".nii", ".hdr", ".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd")
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".vtk", ".vtp", ".surf.gii", ".gii")
 LANDMARK_SUFFIXES = (".mrk.json", ".fcsv", ".particles", ".csv", ".tsv")
+STATISMO_SUFFIXES = (".h5.json", ".h5")
+MODEL_SUFFIXES = (".ssm", *STATISMO_SUFFIXES)
 
 
 def has_suffix(path: Path, *suffixes: str) -> bool:
@@ -40,7 +42,14 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
 
 def case_name(path: Path) -> str:
     """A file's name without its format's suffixes, `_dseg` and nnU-Net's channel `_0000`."""
-    known = (*VOLUME_SUFFIXES, *MESH_SUFFIXES, *LANDMARK_SUFFIXES, ".dcm", ".ssmfit")
+    known = (
+        *VOLUME_SUFFIXES,
+        *MESH_SUFFIXES,
+        *LANDMARK_SUFFIXES,
+        *MODEL_SUFFIXES,
+        ".dcm",
+        ".ssmfit",
+    )
     suffixes = "|".join(map(re.escape, known))
     ending = rf"(_local\.particles|(_dseg)?(\.seg)?({suffixes}))$"
     name = re.sub(ending, "", path.name, flags=re.IGNORECASE)
@@ -80,7 +89,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary name with the same suffix; it becomes `path` once written whole."""
     path = Path(path)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}{''.join(path.suffixes[-2:])}")
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}{''.join(path.suffixes[-2:]).lower()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -14,6 +14,7 @@ from ..geometry.transforms import Array
 from .files import PathLike, replacing
 from .limits import MAX_VERTICES, check_count
 
+MAP_SUFFIXES = (".shape.gii", ".func.gii")
 FREESURFER_MAGIC = b"\xff\xff\xfe"
 _CONFORMED_AXES = np.array([[-1, 0, 0], [0, 0, -1], [0, 1, 0]])
 _PAIRED = ("Accumbens", "Amygdala", "Caudate", "Hippocampus", "Pallidum", "Putamen", "Thalamus")

@@ -16,6 +16,7 @@ from .files import has_suffix
 from .limits import MAX_VOXELS, check_count, check_shape, check_stored
 from .space import MM_PER_UNIT
 
+_NRRD = (".nrrd", ".nhdr")
 _HEADER_BYTES = 1 << 22
 
 
@@ -45,19 +46,26 @@ def check_scalar(path: Path, reader: Any) -> None:
         raise SsmError(f"{path}: has several values a voxel (colours, layers or time points).")
 
 
+def _opened_by_suffix(path: Path) -> Any:
+    return opened(path, "NrrdImageIO" if has_suffix(path, *_NRRD) else "MetaImageIO")
+
+
 def _checked(path: Path) -> tuple[Any, Grid]:
-    is_nrrd = has_suffix(path, ".nrrd", ".nhdr")
-    reader = opened(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+    is_nrrd, reader = has_suffix(path, *_NRRD), _opened_by_suffix(path)
     check_shape(path, reader.GetSize())
     values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
     check_count(path, values, MAX_VOXELS, "voxels in all its layers")
     with path.open("rb") as file:
         head = file.read(_HEADER_BYTES)
+    mm, size = 1.0, values * _item_bytes(reader)
     if is_nrrd:
-        mm = _nrrd_unit(path, re.split(rb"\r?\n\r?\n", head, maxsplit=1)[0])
+        header = re.split(rb"\r?\n\r?\n", head, maxsplit=1)[0]
+        mm = _nrrd_unit(path, header)
+        encoding = re.search(rb"^encoding: *(raw|gz)", header, re.MULTILINE)
+        if encoding and not re.search(rb"^data ?file:", header, re.MULTILINE):
+            check_stored(size, path.stat().st_size, encoding[1] == b"gz")
     else:
-        mm = 1.0
-        _check_meta_voxels(path, head, values * _item_bytes(reader))
+        _check_meta_voxels(path, head, size)
     return reader, Grid(reader.GetSize()[:3], matrix_of(reader, mm))
 
 
@@ -121,5 +129,7 @@ def write(volume: Volume, path: Path) -> None:
             image.SetMetaData(key, value)
     try:
         sitk.WriteImage(image, str(path), useCompression=True)
-    except RuntimeError as error:
+        if sitk.Hash(_opened_by_suffix(path).Execute()) != sitk.Hash(image):
+            raise ValueError("ITK does not report a write that was cut short")
+    except (RuntimeError, ValueError) as error:
         raise OSError("the disk may be full, or the folder read-only") from error

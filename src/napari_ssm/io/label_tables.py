@@ -1,8 +1,9 @@
 """The names and colours of labels: BIDS, Decathlon, nnU-Net, FreeSurfer, ITK-SNAP and Slicer."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 from ..errors import SsmError
@@ -39,21 +40,39 @@ def rgb_of(structure: Structure) -> tuple[int, ...]:
     return tuple(bytes.fromhex(structure.colour[1:]))
 
 
+def chosen(
+    structures: Collection[Structure], names: Sequence[str], owner: str = "The source"
+) -> list[Structure]:
+    """The named structures, in their own order; all of them if none is named."""
+    known = [s.name for s in structures]
+    for name in names:
+        if name not in known:
+            near = ", ".join(get_close_matches(name, known, cutoff=0.5) or known)
+            raise SsmError(f"{owner} has no structure '{name}'. It has {near or 'none'}.")
+    return [s for s in structures if s.name in names or not names]
+
+
 def table_in(folder: Path) -> Path | None:
     """A folder's `dseg.tsv` or `dataset.json`, or else its one label table of any other name."""
     for name in ("dseg.tsv", "dataset.json"):
         if (folder / name).exists():
             return folder / name
-    tables = [path for path in files_in(folder, *SUFFIXES) if _is_label_table(path)]
+    tables = [path for path in files_in(folder, *SUFFIXES) if is_label_table(path)]
     if len(tables) > 1:
         raise SsmError(f"{tables[0]}: names the labels, and so does {tables[1].name}; keep one.")
     return tables[0] if tables else None
 
 
-def _is_label_table(path: Path) -> bool:
+def is_label_table(path: Path) -> bool:
     """By its name if that says so, so that a damaged one is refused and not passed over."""
-    if re.search(r"\.(ctbl|lut|label)$|(lut|^labels|^dseg)\.(txt|csv)$", path.name, re.IGNORECASE):
+    if re.search(
+        r"\.(ctbl|lut|label)$|(lut|^labels|dseg)\.(txt|tsv)$|^dataset\.json$",
+        path.name,
+        re.IGNORECASE,
+    ):
         return True
+    if not has_suffix(path, *SUFFIXES):
+        return False
     with suppress(SsmError):
         return next(_rows(path), None) is not None
     return False
@@ -93,6 +112,8 @@ def _rows(path: Path) -> Iterator[Row]:
         yield from _dataset_rows(path)
     elif has_suffix(path, ".tsv", ".csv"):
         rows = find_table(path, ("labelvalue", "name")) or read_table(path, ("index", "name"))
+        if rows and "axis-0" in rows[0]:
+            raise SsmError(f"{path}: holds napari's points, not the names of labels.")
         for row in rows:
             if not next(iter(row.values())).startswith("#"):
                 yield row | {"index": row.get("labelvalue") or row.get("index", "")}

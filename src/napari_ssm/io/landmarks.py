@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from ..errors import SsmError
 from ..geometry.transforms import Array, apply
 from ..geometry.volume import Grid
-from .files import PathLike, has_suffix, reading
+from .files import LANDMARK_SUFFIXES, PathLike, has_suffix, reading
 from .images import read_grid
 from .limits import check_coordinates
 from .space import ASSUMED, MM_PER_UNIT, between, check_on_scan
@@ -39,6 +40,17 @@ class Landmarks:
     declared: str | None
 
 
+def is_landmarks(path: Path) -> bool:
+    """By its suffix; of a table, by its columns."""
+    if not has_suffix(path, ".csv", ".tsv"):
+        return has_suffix(path, *LANDMARK_SUFFIXES)
+    with suppress(SsmError):
+        return not find_table(path, ("shape-type",)) and any(
+            find_table(path, columns) for columns in (*_TABLES, _NAPARI_COLUMNS[1:])
+        )
+    return False
+
+
 def read_landmarks(
     path: PathLike, space: str | None = None, reference: PathLike | Grid | None = None
 ) -> Array:
@@ -52,11 +64,15 @@ def read_landmarks(
         outside it are refused.
     """
     scan = reference if isinstance(reference, Grid | None) else read_grid(reference)
-    found = named_landmarks(Path(path), space, scan)
+    return checked_landmarks(Path(path), space, scan).points
+
+
+def checked_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmarks:
+    found = named_landmarks(path, space, scan)
     if scan:
         taken_as = None if found.declared or space == "voxels" else space or ASSUMED
-        check_on_scan(Path(path), found.points, scan, taken_as)
-    return found.points
+        check_on_scan(path, found.points, scan, taken_as)
+    return found
 
 
 def named_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmarks:
@@ -159,12 +175,13 @@ def _number(path: Path, cell: str) -> float:
 
 def write_landmarks(points: Array, names: Sequence[str], path: PathLike) -> None:
     """Write (m, 3) points in RAS mm to `.mrk.json`, or without names and in LPS to `.particles`."""
-    path = Path(path)
+    path, points = Path(path), np.asarray(points, float)
     if not has_suffix(path, *WRITABLE_SUFFIXES):
         raise SsmError(f"{path}: the name must end in .mrk.json or .particles.")
     if has_suffix(path, ".particles"):
         text = "".join(f"{x:.8g} {y:.8g} {z:.8g}\n" for x, y, z in apply(between("LPS"), points))
     else:
+        names = names or [str(n + 1) for n in range(len(points))]
         listed = [{"label": n, "position": p} for n, p in zip(names, points.tolist(), strict=True)]
         markups = [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": listed}]
         text = json.dumps({"@schema": _SCHEMA, "markups": markups}, indent=1)

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import SsmError
-from .files import LANDMARK_SUFFIXES, MESH_SUFFIXES, VOLUME_SUFFIXES, case_name, files_in, reading
+from .files import (
+    LANDMARK_SUFFIXES,
+    MESH_SUFFIXES,
+    VOLUME_SUFFIXES,
+    case_name,
+    files_in,
+    has_suffix,
+    reading,
+)
+from .gifti import MAP_SUFFIXES
 from .tables import read_json
 
 ByCase = dict[str, Path]
@@ -71,4 +80,4 @@ def first_meshes_in(folder: Path) -> list[Path]:
 
 def meshes_in(folder: Path) -> list[Path]:
     paths = files_in(folder / "meshes", *MESH_SUFFIXES) or files_in(folder, *MESH_SUFFIXES)
-    return [path for path in paths if not re.search(r"\.(shape|func|label)\.gii$", path.name)]
+    return [path for path in paths if not has_suffix(path, *MAP_SUFFIXES, ".label.gii")]

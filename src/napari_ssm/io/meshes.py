@@ -67,7 +67,7 @@ def mesh_and_space(path: Path, space: str | None, scan: Grid | None) -> tuple[Me
         mesh = mesh.moved(first.to_scanner(path, read_grid(beside) if beside else scan))
     else:
         mesh = mesh.moved(between(declared or space))
-    return _outward(mesh), declared
+    return outward(mesh), declared
 
 
 def _parsed(path: Path, raw: bytes) -> tuple[Array, Array, str | None]:
@@ -117,7 +117,8 @@ def _welded(mesh: Mesh) -> Mesh:
     return Mesh(welded.vertices, welded.faces)
 
 
-def _outward(mesh: Mesh) -> Mesh:
+def outward(mesh: Mesh) -> Mesh:
+    """With its faces turned over if it is closed and inside out."""
     import trimesh
 
     if mesh.volume < 0 and trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).is_watertight:

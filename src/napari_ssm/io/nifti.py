@@ -84,7 +84,8 @@ def _grid(path: Path, image: Any, orientation: str | None) -> Grid:
     if doubt and not orientation:
         raise SsmError(
             f"{path}: the header {doubt}, so left and right are unknown. Say where the voxel "
-            "axes point, for example --orientation RAS."
+            "axes point, for example --orientation RAS; in napari, under Advanced in the "
+            "Fit widget."
         )
     if doubt and orientation:
         matrix = as_stated(matrix, orientation)

@@ -1,0 +1,55 @@
+"""Write a fit, a model or a cohort for another tool, or convert a file."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .flags import add_shared
+from .terminal import progress_bar
+
+EXAMPLE = "results/T1.ssmfit -o T1.seg.nrrd"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "source",
+        help="a fit; a model (.ssm, .h5, .h5.json or a bundled name); a cohort or output folder; "
+        "or a scan, label map, mesh, landmark file or label table",
+    )
+    parser.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        metavar="FILE",
+        help="its suffix is the format. Labels: .seg.nrrd .nii.gz .mgz .nrrd .mha. Meshes: .ply "
+        ".obj .stl .vtk .surf.gii. Maps: .shape.gii. Points: .mrk.json .particles. Models: .h5 "
+        ".h5.json .ssm. Label tables: .tsv .ctbl .csv .txt .label. A folder: .swproj",
+    )
+    add_shared(parser, "--structures")
+    parser.add_argument("--split", action="store_true", help="a mesh file for each structure")
+    parser.add_argument(
+        "--to-space", choices=("RAS", "LPS"), help="of the meshes that are written. Default: RAS."
+    )
+    add_shared(parser, "--space", "--orientation")
+    parser.add_argument(
+        "--reference",
+        type=Path,
+        metavar="SCAN",
+        help="the source's scan: places a FIRST mesh or voxel indices, and gives labels a grid",
+    )
+    parser.add_argument("--table", type=Path, help="a label table that names a label map's values")
+
+
+def run(given: Namespace) -> None:
+    from ..exchange.export import export
+
+    settings = ("split", "to_space", "space", "orientation", "reference", "table")
+    with progress_bar() as progress:
+        written = export(
+            given.source,
+            given.out,
+            given.structures,
+            progress=progress,
+            **{name: getattr(given, name) for name in settings},
+        )
+    print(f"Wrote {written[0]}{f' and {len(written) - 1} more' * (len(written) > 1)}.")

@@ -1,0 +1,1 @@
+"""Fits, models and cohorts as other tools' files."""

@@ -1,0 +1,184 @@
+"""What a fit, a model or a file has to offer, whichever format it is then written in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ..archives.fits import load_fit
+from ..archives.models import bundled_models, load_model
+from ..archives.statismo import check_linear, principal
+from ..correspondence.shapes import surfaces_of
+from ..errors import SsmError
+from ..fit import Fit
+from ..geometry.mesh import Mesh
+from ..geometry.raster import mask_of, rasterise
+from ..geometry.transforms import Array, apply, lengths
+from ..geometry.volume import Grid, LabelMap, Structure, Volume
+from ..io import first
+from ..io.cohort import numbered_structures
+from ..io.files import LANDMARK_SUFFIXES, MODEL_SUFFIXES, case_name, has_suffix
+from ..io.images import read_either, read_grid
+from ..io.label_tables import chosen, is_label_table, read_structures
+from ..io.landmarks import checked_landmarks
+from ..io.meshes import is_mesh, read_mesh
+from ..model import Model
+from ..shape.model import ShapeModel
+
+Meshes = Mapping[str, Mesh]
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    """Each part is None where the source has nothing of the kind. Slow ones are made on demand.
+
+    Attributes
+    ----------
+    maps : named values of each structure's vertices.
+    points : (m, 3) RAS mm, and their names.
+    """
+
+    name: str
+    structures: Sequence[Structure] = ()
+    volume: Callable[[], Volume] | None = None
+    meshes: Callable[[], Meshes] | None = None
+    maps: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
+    points: Callable[[], tuple[Array, Sequence[str]]] | None = None
+    model: Model | None = None
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What a file may leave unsaid. `reference` is its scan, and `table` names its labels."""
+
+    space: str | None = None
+    orientation: str | None = None
+    reference: Path | None = None
+    table: Path | None = None
+
+    @property
+    def scan(self) -> Grid | None:
+        return read_grid(self.reference, self.orientation) if self.reference else None
+
+
+def content_of(source: Fit | Model | Path, names: Sequence[str], hints: Hints) -> Content:
+    """The named structures of a source, or all of them."""
+    if isinstance(source, Path):
+        if has_suffix(source, ".ssmfit"):
+            return replace(_of_fit(load_fit(source), names), name=str(source))
+        if has_suffix(source, *MODEL_SUFFIXES) or str(source) in bundled_models():
+            return replace(_of_model(load_model(str(source)), names), name=str(source))
+        return _of_file(source, names, hints)
+    return _of_fit(source, names) if isinstance(source, Fit) else _of_model(source, names)
+
+
+def _of_fit(fit: Fit, names: Sequence[str]) -> Content:
+    structures = [s for s in chosen(fit.structures, names) if s.name in fit.usable]
+    if not structures:
+        raise SsmError(f"{', '.join(names) or 'Every structure'} failed in this fit.")
+    meshes = {s.name: fit.meshes[s.name] for s in structures}
+
+    def points() -> tuple[Array, list[str]]:
+        pins = [pin for pin in fit.pins if pin.structure in meshes]
+        places = [*map(_centre, meshes.values()), *(pin.position for pin in pins)]
+        titles = (f"{pin.structure} pin {n}" for n, pin in enumerate(pins, 1))
+        return np.array(places), [*meshes, *titles]
+
+    return Content(
+        "The fit",
+        structures,
+        lambda: _only(fit.labels, structures),
+        lambda: meshes,
+        {"sigma_mm": fit.sigma_mm},
+        points,
+    )
+
+
+def _of_model(model: Model, names: Sequence[str]) -> Content:
+    structures, shape = chosen(model.structures, names), model.shape
+    if shape.mean.shape[1] != 3:
+        raise SsmError(f"{model.about.name}: is a 2D model, and only 3D ones are exported.")
+    if len(structures) < len(model.structures):
+        check_linear(shape, Path(model.about.name))
+        shape = _marginal(shape, [s.name for s in structures])
+        model = Model(tuple(structures), shape, replace(model.about, digest=""))
+    meshes, sd = shape.meshes(), np.sqrt(np.square(shape.basis).sum(axis=(1, 2)))
+    are_surfaces = all(mesh.faces.size for mesh in meshes.values())
+    return Content(
+        model.about.name,
+        structures,
+        meshes=(lambda: meshes) if are_surfaces else None,
+        maps={"sd_mm": {name: sd[part] for name, part in shape.parts.items()}},
+        points=_centres(lambda: meshes) if are_surfaces else lambda: (shape.mean, ()),
+        model=model,
+    )
+
+
+def _marginal(shape: ShapeModel, names: Sequence[str]) -> ShapeModel:
+    rows = np.concatenate([np.arange(len(shape.mean))[shape.parts[name]] for name in names])
+    basis = principal(shape.basis[rows])
+    return ShapeModel(
+        shape.mean[rows],
+        basis,
+        {name: shape.faces[name] for name in names},
+        {name: shape.counts[name] for name in names},
+        float(np.square(basis, dtype=float).sum()),
+        shape.pose,
+        shape.keep_size,
+    )
+
+
+def _of_file(path: Path, names: Sequence[str], hints: Hints) -> Content:
+    if is_mesh(path):
+        scan, from_first = hints.scan, first.named(path)
+        structure = from_first[1] if from_first else Structure(case_name(path), 1)
+        mesh = read_mesh(path, hints.space, scan)
+        return Content(
+            str(path),
+            [structure],
+            (lambda: rasterise({structure.number: mesh}, scan)) if scan else None,
+            lambda: {structure.name: mesh},
+        )
+    if is_label_table(path):
+        listed = [replace(s, number=value) for value, s in read_structures(path).items()]
+        return Content(str(path), chosen(listed, names))
+    if has_suffix(path, *LANDMARK_SUFFIXES):
+        found = checked_landmarks(path, hints.space, hints.scan)
+        return Content(str(path), points=lambda: (found.points, found.names))
+    volume = read_either(path, hints.orientation)
+    if not isinstance(volume, LabelMap):
+        return Content(str(path), volume=lambda: volume)
+    present = numbered_structures(volume)
+    present = read_structures(hints.table, present) if hints.table else present
+    structures = chosen([replace(s, number=value) for value, s in present.items()], names)
+
+    def meshes() -> Meshes:
+        return surfaces_of(volume, {s.number: s for s in structures})
+
+    def labels() -> LabelMap:
+        scan = hints.scan
+        return _only(volume.on(scan) if scan else volume, structures)
+
+    return Content(str(path), structures, labels, meshes, points=_centres(meshes))
+
+
+def _only(labels: LabelMap, structures: Sequence[Structure]) -> LabelMap:
+    kept = np.isin(labels.data, [s.number for s in structures], kind="table")
+    return LabelMap(labels.data * kept, labels.affine, header=labels.header)
+
+
+def _centres(make: Callable[[], Meshes]) -> Callable[[], tuple[Array, list[str]]]:
+    def points() -> tuple[Array, list[str]]:
+        meshes = make()
+        return np.array([_centre(mesh) for mesh in meshes.values()]), list(meshes)
+
+    return points
+
+
+def _centre(mesh: Mesh) -> Array:
+    """The centre of mass; of a structure that curves round that, the nearest place inside."""
+    grid = Grid.around(mesh.bounds, np.ptp(mesh.bounds, axis=0).max() / 80)
+    mask = mask_of(mesh, grid)
+    inside = apply(grid.affine, np.argwhere(mask)) if mask.any() else mesh.vertices
+    return inside[lengths(inside - inside.mean(axis=0)).argmin()]

@@ -1,0 +1,140 @@
+"""A file as napari's layer data, on the anatomy that is already there."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Labels, Layer
+
+from ..errors import SsmError
+from ..geometry.transforms import LPS, Array, apply
+from ..geometry.volume import Grid, LabelMap
+from ..io import first
+from ..io.cohort import numbered_structures
+from ..io.files import LANDMARK_SUFFIXES, case_name, has_suffix
+from ..io.images import read_either
+from ..io.label_tables import read_structures
+from ..io.landmarks import UnknownFrame, named_landmarks
+from ..io.meshes import is_mesh, mesh_and_space
+from ..io.segments import Segmentation
+from ..io.space import ASSUMED, misses
+from . import space
+
+LayerData = tuple[Any, ...]
+
+SHOWN = "shown"
+FRAMES = {
+    "Voxels as shown here": SHOWN,
+    "Voxels of the scan's file (k, j, i)": "voxels",
+    "RAS mm (z, y, x)": "RAS",
+    "LPS mm (z, y, x)": "LPS",
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A file, and what the user has said of it in case the file does not.
+
+    `space` stands for every mesh and landmark file, but `frame` is asked for each of napari's CSVs.
+    """
+
+    path: Path
+    orientation: str | None = None
+    space: str | None = None
+    frame: str | None = None
+
+
+class Ambiguous(SsmError):
+    """A file that can be read in several ways. `choices` has the request for each."""
+
+    def __init__(self, question: str, choices: dict[str, Request]) -> None:
+        super().__init__(question)
+        self.choices = choices
+
+
+def layer_of(request: Request, layers: Sequence[Layer]) -> LayerData:
+    path = request.path
+    if is_mesh(path):
+        return _surface(request, layers)
+    if has_suffix(path, *LANDMARK_SUFFIXES):
+        return _points(request, layers)
+    volume = _volume(request)
+    name = case_name(path) + " labels" * isinstance(volume, LabelMap)
+    data, settings, kind = space.volume_layer(volume, name, layers)
+    if isinstance(volume, Segmentation):
+        settings |= space.label_look(volume.structures)
+        settings["metadata"][space.KEY]["structures"] = volume.structures
+    return data, settings, kind
+
+
+def _volume(request: Request) -> Any:
+    if not request.path.is_dir():
+        return read_either(request.path, request.orientation)
+    from ..io.dicom import SeveralSeries
+
+    try:
+        return read_either(request.path)
+    except SeveralSeries as error:
+        choices = {title: Request(file) for title, file in error.choices.items()}
+        raise Ambiguous(f"{request.path.name}: which DICOM series?", choices) from error
+
+
+def _surface(request: Request, layers: Sequence[Layer]) -> LayerData:
+    scan = space.scan_grid(layers)
+    mesh, declared = mesh_and_space(request.path, request.space, scan)
+    _check_place(request, mesh.vertices, declared, scan)
+    from_first = first.named(request.path)
+    name = f"{from_first[0].name} {from_first[1].name}" if from_first else case_name(request.path)
+    return space.mesh_layer(mesh, name, layers)
+
+
+def _points(request: Request, layers: Sequence[Layer]) -> LayerData:
+    path, scan, placement = request.path, space.scan_grid(layers), space.lattice(layers)
+    frame, voxels = request.frame, scan
+    if frame == SHOWN:
+        shown = placement.grid
+        frame, voxels = "voxels", Grid(shown.shape[::-1], shown.affine[:, [2, 1, 0, 3]])
+    try:
+        found = named_landmarks(path, frame, voxels)
+        if not (frame or found.declared):
+            found = named_landmarks(path, request.space, voxels)
+    except UnknownFrame as error:
+        choices = {title: replace(request, frame=name) for title, name in FRAMES.items()}
+        raise Ambiguous(f"{path.name}: what are its coordinates?", choices) from error
+    _check_place(request, found.points, found.declared or frame, scan)
+    settings = {"name": case_name(path), "features": {"name": found.names}, "size": 3}
+    return apply(placement.grid.inverse, found.points), settings | placement.settings(), "points"
+
+
+def _check_place(request: Request, points: Array, declared: str | None, scan: Grid | None) -> None:
+    name, guessed = request.path.name, not declared and not request.space
+    if scan and misses(points, scan):
+        if guessed and not misses(apply(LPS, points), scan):
+            raise Ambiguous(
+                f"{name}: declares no space. It lies on the scan as RAS, but not as LPS.",
+                {frame: replace(request, space=frame) for frame in ("RAS", "LPS")},
+            )
+        log.warning(f"{name}: lies outside the open scan.")
+    elif guessed:
+        log.warning(
+            f"{name}: declares no space, and was taken as {ASSUMED}. If it is in RAS, say so under "
+            "Advanced in the Fit widget, and open it again."
+        )
+
+
+def name_labels(table: Path, layers: Sequence[Layer], active: Layer | None) -> None:
+    """Give the selected Labels layer, or else the top one, a label table's names and colours."""
+    layer = next((x for x in (active, *reversed(layers)) if isinstance(x, Labels)), None)
+    if layer is None or space.kept(layer, "volume") is None:
+        raise SsmError(f"{table}: is a label table; first open or select the labels that it names.")
+    present = numbered_structures(space.kept(layer, "volume"))
+    structures = [replace(s, number=n) for n, s in read_structures(table, present).items()]
+    layer.metadata[space.KEY]["structures"] = structures
+    for key, value in space.label_look(structures).items():
+        setattr(layer, key, value)
