@@ -119,3 +119,14 @@ def test_a_damaged_file_is_read_or_refused_by_name(put, parser, data):
         PARSERS[parser][0](path)
     except ssm.SsmError as error:
         assert str(error).startswith(str(path.parent)) and "\n" not in str(error)
+
+
+def test_no_row_is_lost_or_invented_in_silence(put):
+    marks = put("a.csv", "label,R,A,S\n# a note\n#1,1,2,3\nb,−4,5,6\n")
+    assert ssm.read_landmarks(marks).tolist() == [[1, 2, 3], [-4, 5, 6]]
+    with pytest.raises(ssm.SsmError, match="'total', is not a point"):
+        ssm.read_landmarks(put("a.csv", "label,R,A,S\na,1,2,3\nTotal,1,2,3\n"))
+    assert list(ssm.read_structures(put("a.csv", "index,name\n#1,a\n1.7E+01,b\n"))) == [17]
+    for text, cause in (("#REF!,a", "#REF!"), ("1.000,a", "1.000"), ('1,"a\n2,b', "end of data")):
+        with pytest.raises(ssm.SsmError, match=cause):
+            ssm.read_structures(put("a.csv", f"index,name\n{text}\n"))

@@ -24,8 +24,9 @@ from ..shape.model import ShapeModel
 _TURN = LPS.diagonal()[:3]
 _OURS = "modelinfo/napari-ssm"
 """What the format has no place for: the structures' names and sizes, the credit and licence."""
+_VERSION = ("version/majorVersion", "version/minorVersion")
 _KEYS = (
-    *("version/majorVersion", "version/minorVersion", "representer@name", _OURS),
+    *(*_VERSION, "representer@name", _OURS),
     *("representer@datasetType", "representer/points", "representer/cells"),
     *("representer/reference", "model/mean", "model/pcaBasis", "model/pcaVariance"),
     "model/noiseVariance",
@@ -83,8 +84,12 @@ def read(path: Path) -> Model:
         return Model(structures, shape, about, provenance={"noise_variance": noise})
 
 
+def _holds_vtk(tree: Mapping[str, Any]) -> bool:
+    return str(tree.get("representer@name")) in ("vtkPolyDataRepresenter", "itkMeshRepresenter")
+
+
 def _faces(path: Path, tree: Mapping[str, Any], count: int) -> Array:
-    if tree.get("representer@name") in ("vtkPolyDataRepresenter", "itkMeshRepresenter"):
+    if _holds_vtk(tree):
         stored = tree["representer/reference"]
         points, faces = vtk.read(
             path, stored.encode() if isinstance(stored, str) else bytes(stored)
@@ -102,8 +107,9 @@ def _faces(path: Path, tree: Mapping[str, Any], count: int) -> Array:
 
 def _basis(path: Path, tree: Mapping[str, Any], count: int) -> Array:
     """Scaled by the standard deviations, which version 0.8 has already done."""
-    major, minor = (int(np.sum(tree.get(f"version/{x}Version", 0))) for x in ("major", "minor"))
-    if major > 1 or (major == 0 and minor not in (0, 8, 9, 81)):
+    unversioned = "version/majorVersion" not in tree and _holds_vtk(tree)
+    major, minor = (0, 8) if unversioned else (int(np.sum(tree[key])) for key in _VERSION)
+    if major != 1 and (major, minor) not in ((0, 8), (0, 81), (0, 9)):
         raise SsmError(f"{path}: has Statismo's version {major}.{minor}, which is not known.")
     variances, basis = tree["model/pcaVariance"].ravel(), tree["model/pcaBasis"]
     check_count(path, len(variances), MAX_MODES, "modes")

@@ -1,5 +1,6 @@
 """The names and colours of labels: BIDS, Decathlon, nnU-Net, FreeSurfer, ITK-SNAP and Slicer."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from ..errors import SsmError
 from ..geometry.volume import Structure
 from .files import PathLike, files_in, has_suffix, reading
-from .tables import Row, find_table, read_json, read_table, read_text, write_table, write_text
+from .tables import Row, find_table, is_comment, read_json, read_text, write_table, write_text
 
 SUFFIXES = (".tsv", ".csv", ".ctbl", ".txt", ".lut", ".label")
 
@@ -111,11 +112,13 @@ def _rows(path: Path) -> Iterator[Row]:
     if has_suffix(path, ".json"):
         yield from _dataset_rows(path)
     elif has_suffix(path, ".tsv", ".csv"):
-        rows = find_table(path, ("labelvalue", "name")) or read_table(path, ("index", "name"))
+        tables = (find_table(path, (key, "name")) for key in ("index", "labelvalue"))
+        if (rows := next((rows for rows in tables if rows is not None), None)) is None:
+            raise SsmError(f"{path}: no line names the columns index, or LabelValue, and name.")
         if rows and "axis-0" in rows[0]:
             raise SsmError(f"{path}: holds napari's points, not the names of labels.")
         for row in rows:
-            if not next(iter(row.values())).startswith("#"):
+            if not is_comment(row):
                 yield row | {"index": row.get("labelvalue") or row.get("index", "")}
     else:
         for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
@@ -133,8 +136,10 @@ def _dataset_rows(path: Path) -> Iterator[Row]:
     labels = read_json(path).get("labels")
     if not isinstance(labels, dict):
         raise SsmError(f'{path}: needs "labels", as in {{"background": 0, "liver": 1}}.')
-    if all(key.strip().isdigit() and isinstance(name, str) for key, name in labels.items()):
-        yield from ({"index": key.strip(), "name": name.strip()} for key, name in labels.items())
+    if any(key.strip().isdigit() and isinstance(name, str) for key, name in labels.items()):
+        yield from (
+            {"index": k.strip(), "name": (name or "").strip()} for k, name in labels.items()
+        )
         return
     regions = {name: x if isinstance(x, list) else [x] for name, x in labels.items()}
     regions.pop("ignore", None)
@@ -145,12 +150,14 @@ def _dataset_rows(path: Path) -> Iterator[Row]:
 
 
 def _whole(path: Path, row: Row, column: str) -> int:
-    digits = re.fullmatch(r"\+?([0-9]{1,9})([.,]0{1,2})?", row[column])
-    if not digits:
+    """Three decimals are refused, since 1.000 may be a thousand."""
+    spelled = re.fullmatch(r"\+?[0-9]{1,9}([.,]0{1,2}|([.,][0-9]+)?[eE]\+?0*[0-8])?", row[column])
+    number = float(row[column].replace(",", ".")) if spelled else math.nan
+    if not number.is_integer():
         raise SsmError(
             f"{path}: {column} '{row[column]}' of '{row['name']}' is not a whole number."
         )
-    return int(digits[1])
+    return int(number)
 
 
 def _colour(path: Path, row: Row) -> str:

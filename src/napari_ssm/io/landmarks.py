@@ -16,7 +16,7 @@ from .files import LANDMARK_SUFFIXES, PathLike, has_suffix, reading
 from .images import read_grid
 from .limits import check_coordinates
 from .space import ASSUMED, MM_PER_UNIT, between, check_on_scan
-from .tables import Row, find_table, read_json, read_text, write_text
+from .tables import Row, find_table, is_comment, read_json, read_text, write_text
 
 WRITABLE_SUFFIXES = (".mrk.json", ".json", ".particles")
 _SCHEMA = (
@@ -24,6 +24,7 @@ _SCHEMA = (
     "Schema/markups-schema-v1.0.3.json#"
 )
 _NAPARI_COLUMNS = ("axis-2", "axis-1", "axis-0")
+_SUMS = frozenset(("total", "sum", "mean", "average"))
 _TABLES = {("r", "a", "s"): "RAS", ("l", "p", "s"): "LPS", ("x", "y", "z"): None}
 
 
@@ -99,8 +100,10 @@ def named_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmar
     return Landmarks(apply(matrix, stored.points), names, stored.declared)
 
 
-def _unplaced(path: Path, name: str) -> SsmError:
-    return SsmError(f"{path}: point {name} was never placed; place it or delete it.")
+def _unplaced(path: Path, name: str, status: object) -> SsmError:
+    return SsmError(
+        f"{path}: point {name} was never placed (status {status!r}); place it or delete it."
+    )
 
 
 def _markups(path: Path) -> Landmarks:
@@ -112,8 +115,9 @@ def _markups(path: Path) -> Landmarks:
             raise SsmError(f"{path}: coordinates in {system!r} and {unit!r} are not known.")
         for point in markup.get("controlPoints", ()):
             names.append(str(point.get("label", "")))
-            if point.get("positionStatus", "defined") != "defined" or "position" not in point:
-                raise _unplaced(path, names[-1] or str(len(names)))
+            status = point.get("positionStatus", "defined") if "position" in point else "missing"
+            if str(status).strip().lower() != "defined":
+                raise _unplaced(path, names[-1] or str(len(names)), status)
             position = np.array(point["position"], float) * MM_PER_UNIT[unit]
             points.append(apply(between(system), position))
     return Landmarks(np.array(points), names, "RAS")
@@ -123,7 +127,7 @@ def _particles(path: Path) -> Landmarks:
     rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
     if odd := next((row for row in rows if len(row) != 3), None):
         raise SsmError(f"{path}: the line '{' '.join(odd)}' is not x, y and z.")
-    points = [[_number(path, cell) for cell in row] for row in rows]
+    points = [_point(path, n, row) for n, row in enumerate(rows, 1)]
     return Landmarks(np.array(points), [""] * len(rows), None)
 
 
@@ -157,20 +161,23 @@ def _table(path: Path, space: str | None) -> Landmarks:
 
 
 def _columns(path: Path, rows: list[Row], columns: Sequence[str], space: str | None) -> Landmarks:
-    rows = [row for row in rows if not next(iter(row.values())).startswith("#")]
+    named_first = any(next(iter(row)) in ("label", "name") for row in rows[:1])  # as in '#1'
+    rows = [row for row in rows if not is_comment(row) or (named_first and row[columns[-1]])]
+    if rows and (sums := _SUMS.intersection(cell.lower() for cell in rows[-1].values())):
+        raise SsmError(f"{path}: the last row, '{min(sums)}', is not a point; delete or rename it.")
     names = [row.get("label") or row.get("name", "") for row in rows]
     for n, row in enumerate(rows):
         if row.get("+1", "") not in ("", "2") or row.get("defined") == "0":
-            raise _unplaced(path, names[n] or str(n + 1))
-    points = [[_number(path, row[column]) for column in columns] for row in rows]
+            raise _unplaced(path, names[n] or str(n + 1), row.get("+1", "undefined"))
+    points = [_point(path, n, [row[x] for x in columns]) for n, row in enumerate(rows, 1)]
     return Landmarks(np.array(points), names, space)
 
 
-def _number(path: Path, cell: str) -> float:
+def _point(path: Path, number: int, cells: Sequence[str]) -> list[float]:
     try:
-        return float(cell.replace(",", "."))
+        return [float(cell.replace(",", ".").replace("−", "-")) for cell in cells]
     except ValueError:
-        raise SsmError(f"{path}: the coordinate '{cell}' is not a number.") from None
+        raise SsmError(f"{path}: point {number}, {cells}, is not three plain numbers.") from None
 
 
 def write_landmarks(points: Array, names: Sequence[str], path: PathLike) -> None:

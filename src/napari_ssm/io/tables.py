@@ -81,6 +81,11 @@ def _record(path: Path, header: list[str], row: list[str]) -> Row:
     return dict(zip(header, cells, strict=False))
 
 
+def is_comment(row: Row) -> bool:
+    """Whether it starts with '#', and that is not a spreadsheet's error such as #REF!."""
+    return bool(re.match(r"#(?![A-Z/0]+[!?]|N/A)", next(iter(row.values()))))
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8", newline="")
