@@ -4,6 +4,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 import trimesh
@@ -52,6 +53,62 @@ def test_several_series_are_listed_and_any_file_of_one_picks_it(tmp_path):
         ssm.read_volume(tmp_path)
     assert np.array_equal(ssm.read_volume(tmp_path / "T1-3").data, DATA)
     assert np.array_equal(ssm.read_volume(tmp_path / "FLAIR-3").data, DATA[..., :4] + 1)
+
+
+def test_a_truncated_last_slice_is_noticed(tmp_path):
+    last = write_dicom(tmp_path, DATA) / f"T1-{7 ^ 2}"
+    last.write_bytes(last.read_bytes()[:-30])
+    with pytest.raises(ssm.SsmError, match=f"{last.name}: this slice is damaged"):
+        ssm.read_volume(tmp_path)
+
+
+def write_frames(path, order):
+    def tags(**values):
+        made = pydicom.Dataset()
+        made.update(values)
+        return made
+
+    lps = (LPS @ OBLIQUE).round(6)
+    axes = tags(ImageOrientationPatient=(lps[:3, :2] / [0.8, 1]).T.round(6).ravel().tolist())
+    places = (tags(ImagePositionPatient=apply(lps, [0, 0, k]).round(5).tolist()) for k in order)
+    measures = tags(PixelSpacing=[1, 0.8])
+    image = tags(
+        SOPClassUID=pydicom.uid.EnhancedMRImageStorage,
+        SharedFunctionalGroupsSequence=[
+            tags(PlaneOrientationSequence=[axes], PixelMeasuresSequence=[measures])
+        ],
+        PerFrameFunctionalGroupsSequence=[tags(PlanePositionSequence=[at]) for at in places],
+    )
+    image.set_pixel_data(DATA[..., order].T.copy(), "MONOCHROME2", 16)
+    image.save_as(path, enforce_file_format=True)
+    return path
+
+
+@pytest.mark.parametrize("order", [range(8), range(7, -1, -1), [0, 2, 4, 6, 1, 3, 5, 7]])
+def test_the_frames_of_an_enhanced_dicom_file_are_ordered_by_position(tmp_path, order):
+    back = ssm.read_volume(write_frames(tmp_path / "a.dcm", order))
+    assert np.array_equal(back.data, DATA) and back.affine == pytest.approx(OBLIQUE, abs=1e-3)
+    with pytest.raises(ssm.SsmError, match="share a position"):
+        ssm.read_volume(write_frames(tmp_path / "a.dcm", [*order, *order]))
+
+
+@pytest.mark.parametrize(
+    ("name", "header"),
+    [
+        ("a.mha", "NDims = 3\nDimSize = 6 7 8\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"),
+        (
+            "a.nrrd",
+            "NRRD0004\ntype: short\ndimension: 3\nsizes: 6 7 8\nendian: little\nencoding: raw\n\n",
+        ),
+    ],
+)
+def test_a_header_without_directions_is_refused_until_they_are_stated(tmp_path, name, header):
+    (tmp_path / name).write_bytes(header.encode() + DATA.tobytes("F"))
+    with pytest.raises(ssm.SsmError, match="left and right are unknown"):
+        ssm.read_volume(tmp_path / name)
+    assert np.array_equal(
+        ssm.read_volume(tmp_path / name, "LAS").reoriented("RAS").data, DATA[::-1]
+    )
 
 
 def test_results_carry_no_patient_field(tmp_path, model_file, unseen):

@@ -21,7 +21,7 @@ from ..geometry.transforms import LPS, Array, affine, apply
 from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from ..io.files import VOLUME_SUFFIXES, has_suffix
 from ..io.images import as_labels, read_volume
-from ..io.nifti import as_stated
+from ..io.space import as_stated
 
 KEY = "napari-ssm"
 _BACKDROP = {"depiction": "plane", "blending": "translucent_no_depth"}  # behind surfaces in 3D

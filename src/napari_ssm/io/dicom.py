@@ -1,15 +1,22 @@
-"""DICOM series, through SimpleITK. Only voxels and their geometry are kept, never a tag."""
+"""DICOM series. Only voxels and their geometry are kept, never a tag.
+
+SimpleITK sorts and decodes them. pydicom reads the tags that it hides.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pydicom
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
 from ..errors import SsmError
-from ..geometry.transforms import LPS, Array
+from ..geometry.transforms import LPS, Array, affine
 from ..geometry.volume import Volume
-from .itk import check_scalar, header_of, matrix_of, opened
+from .files import is_dicom
+from .itk import check_scalar, header_of, opened
 from .limits import check_shape
 
 _POSITION, _AXES, _INTERCEPT, _SLOPE = "0020|0032", "0020|0037", "0028|1052", "0028|1053"
@@ -24,7 +31,7 @@ class SeveralSeries(SsmError):
         self.choices = choices or {}
 
 
-def series_in(folder: Path) -> tuple[str, ...]:
+def _series_in(folder: Path) -> tuple[str, ...]:
     sitk.ProcessObject.SetGlobalWarningDisplay(False)
     return tuple(sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder)))
 
@@ -34,10 +41,11 @@ def files_of(path: Path) -> list[Path]:
     folder = path if path.is_dir() else path.parent
     series = [
         [Path(name) for name in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid)]
-        for uid in series_in(folder)
+        for uid in _series_in(folder)
     ]
     if path.is_file():
-        return next((files for files in series if path.name in {f.name for f in files}), [path])
+        own = next((files for files in series if path.name in {f.name for f in files}), None)
+        return _whole(own, series) if own else [path]
     if not series:
         raise SsmError(f"{folder}: holds no DICOM series. The folders in it are not searched.")
     if len(series) > 1:
@@ -47,7 +55,27 @@ def files_of(path: Path) -> list[Path]:
             f"{'; '.join(choices)}.",
             choices,
         )
-    return series[0]
+    return _whole(series[0], series)
+
+
+def _whole(files: list[Path], series: list[list[Path]]) -> list[Path]:
+    """ITK passes over a slice that it can't read, and a lost first or last one leaves no gap."""
+    known = {file.name for listed in series for file in listed}
+    for other in files[0].parent.glob("[!.]*"):
+        if other.name not in known and is_dicom(other):
+            own, theirs = map(_identity, (files[0], other))
+            if all(b in (a, None) for a, b in zip(own, theirs, strict=True)):
+                raise SsmError(f"{other}: this slice is damaged or truncated; copy it again.")
+    return files
+
+
+def _identity(file: Path) -> tuple[str | None, str | None]:
+    """Its kind and its series, as far as it can be read."""
+    try:
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        return header.file_meta.get("MediaStorageSOPClassUID"), header.get("SeriesInstanceUID")
+    except Exception:  # pydicom has no one error for a file that ends early
+        return None, None
 
 
 def _described(files: list[Path]) -> str:
@@ -66,26 +94,49 @@ def read(path: Path) -> Volume:
     check_shape(path, (width, height, *((frames, len(files)) if frames > 1 else [len(files)])))
     check_scalar(path, first)
     if frames > 1:
-        return Volume(sitk.GetArrayFromImage(first.Execute()).T, matrix_of(first), path=path)
+        return _from_frames(path, files[0], first)
     headers = [header_of(opened(file, "GDCMImageIO")) for file in files]
-    step = _step(path, headers)
+    if not all(tags.get(_POSITION) and tags.get(_AXES) for tags in headers):
+        raise _unplaced(path)
+    places, axes = (
+        np.array([tags[key].split("\\") for tags in headers], float) for key in (_POSITION, _AXES)
+    )
+    matrix = _placed(path, first.GetSpacing()[:2], places, axes)
     reader = sitk.ImageSeriesReader()
     reader.SetFileNames([str(file) for file in files])
     if len({(tags.get(_SLOPE), tags.get(_INTERCEPT)) for tags in headers}) > 1:
         reader.SetOutputPixelType(sitk.sitkFloat32)  # the first slice's type may not hold the rest
-    image = reader.Execute()
-    matrix = matrix_of(image)
-    matrix[:3, 2] = LPS[:3, :3] @ step  # keeps a gantry tilt, which ITK drops
-    return Volume(sitk.GetArrayFromImage(image).T, matrix, path=path)
+    return Volume(sitk.GetArrayFromImage(reader.Execute()).T, matrix, path=path)
 
 
-def _step(path: Path, headers: list[dict[str, str]]) -> Array:
-    """From one slice to the next, in LPS mm. ITK gives a wrong one for an irregular series."""
-    if not all(tags.get(_POSITION) and tags.get(_AXES) for tags in headers):
-        raise SsmError(f"{path}: the slices have no position, so left and right are unknown.")
-    places, axes = (
-        np.array([tags[key].split("\\") for tags in headers], float) for key in (_POSITION, _AXES)
-    )
+def _from_frames(path: Path, file: Path, reader: Any) -> Volume:
+    """An enhanced file. ITK takes its frames to be in order and evenly spaced, without a check."""
+    header = pydicom.dcmread(file, stop_before_pixels=True)
+    shared = header.get("SharedFunctionalGroupsSequence") or [{}]
+
+    def of_frames(group: str, name: str) -> Array:
+        frames = header.get("PerFrameFunctionalGroupsSequence") or ()
+        found = [frame.get(group) or shared[0].get(group) for frame in frames]
+        return np.array([items[0].get(name) for items in found if items], float)
+
+    places = of_frames("PlanePositionSequence", "ImagePositionPatient")
+    axes = of_frames("PlaneOrientationSequence", "ImageOrientationPatient")
+    if not len(places) == len(axes) == reader.GetSize()[2]:
+        raise _unplaced(path)
+    if len(np.unique(of_frames("PixelValueTransformationSequence", "RescaleSlope"))) > 1:
+        raise SsmError(f"{path}: each frame has its own intensity scale; convert it to NIfTI.")
+    order = np.argsort(places @ np.cross(axes[0, :3], axes[0, 3:]))
+    spacing = of_frames("PixelMeasuresSequence", "PixelSpacing")[0, ::-1]
+    matrix = _placed(path, spacing, places[order], axes)
+    return Volume(sitk.GetArrayFromImage(reader.Execute())[order].T, matrix, path=path)
+
+
+def _unplaced(path: Path) -> SsmError:
+    return SsmError(f"{path}: the slices have no position, so left and right are unknown.")
+
+
+def _placed(path: Path, spacing: ArrayLike, places: Array, axes: Array) -> Array:
+    """The matrix for slices at these LPS places. It keeps a gantry's tilt, which ITK drops."""
     if np.ptp(axes, axis=0).max() > 1e-2:
         raise SsmError(f"{path}: the slices are not parallel, as in a localiser.")
     steps = np.diff(places, axis=0)
@@ -95,4 +146,4 @@ def _step(path: Path, headers: list[dict[str, str]]) -> Array:
     drift = np.cumsum(steps - step, axis=0)
     if np.linalg.norm(drift, axis=1).max() > 0.1 * np.linalg.norm(step):
         raise SsmError(f"{path}: the slices are unevenly spaced; one may be missing.")
-    return step
+    return LPS @ affine(np.c_[axes[0].reshape(2, 3).T * spacing, step], places[0])

@@ -25,7 +25,7 @@ def _read(path: Path, orientation: str | None, channel: int | None = None) -> Vo
         elif has_suffix(path, *VOLUME_SUFFIXES):
             from . import itk
 
-            volume = itk.read(path)
+            volume = itk.read(path, orientation)
         else:
             known = ", ".join(VOLUME_SUFFIXES)
             raise SsmError(f"{path}: not an image format that is read ({known}, DICOM).")
@@ -44,8 +44,8 @@ def read_volume(
 
     Parameters
     ----------
-    orientation : where the voxel axes point, such as 'RAS'. Used only for a NIfTI or Analyze
-        header that gives no orientation, or two of opposite handedness.
+    orientation : where the voxel axes point, such as 'RAS'. Used only for a header that
+        gives no orientation, or two of opposite handedness.
     channel : which volume of a 4D NIfTI to take. Without it such a file is refused.
     """
     volume = _read(Path(path), orientation, channel)
@@ -63,7 +63,7 @@ def read_grid(path: PathLike, orientation: str | None = None) -> Grid:
         if has_suffix(path, *VOLUME_SUFFIXES):
             from . import itk
 
-            return itk.read_grid(path)
+            return itk.read_grid(path, orientation)
     return _read(path, orientation).grid
 
 

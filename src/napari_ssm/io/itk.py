@@ -14,10 +14,14 @@ from ..geometry.volume import Grid, Volume
 from . import segments
 from .files import has_suffix
 from .limits import MAX_VOXELS, check_count, check_shape, check_stored
-from .space import MM_PER_UNIT
+from .space import MM_PER_UNIT, despite
 
 _NRRD = (".nrrd", ".nhdr")
 _HEADER_BYTES = 1 << 22
+_AXES = {  # by whether it is NRRD; without these lines, ITK silently takes the axes as LPS
+    True: (rb"^space: *(left|right|RAS|LAS|LPS)", rb"^space directions:"),
+    False: (rb"^\s*(TransformMatrix|Orientation|Rotation) *=",),
+}
 
 
 def opened(path: Path, driver: str = "") -> Any:
@@ -34,8 +38,7 @@ def header_of(reader: Any) -> dict[str, str]:
     return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
-def matrix_of(image: Any, mm: float = 1.0) -> Array:
-    """From the voxels of an image, or of a reader, to RAS mm."""
+def _matrix_of(image: Any, mm: float) -> Array:
     size = image.GetDimension()
     axes = (np.reshape(image.GetDirection(), (size, size)) * image.GetSpacing())[:3, :3]
     return LPS @ affine(axes * mm, np.array(image.GetOrigin()[:3]) * mm)
@@ -50,7 +53,7 @@ def _opened_by_suffix(path: Path) -> Any:
     return opened(path, "NrrdImageIO" if has_suffix(path, *_NRRD) else "MetaImageIO")
 
 
-def _checked(path: Path) -> tuple[Any, Grid]:
+def _checked(path: Path, orientation: str | None) -> tuple[Any, Grid]:
     is_nrrd, reader = has_suffix(path, *_NRRD), _opened_by_suffix(path)
     check_shape(path, reader.GetSize())
     values = math.prod(reader.GetSize()) * reader.GetNumberOfComponents()
@@ -65,20 +68,24 @@ def _checked(path: Path) -> tuple[Any, Grid]:
         if encoding and not re.search(rb"^data ?file:", header, re.MULTILINE):
             check_stored(size, path.stat().st_size, encoding[1] == b"gz")
     else:
+        header = head.partition(b"ElementDataFile")[0]
         _check_meta_voxels(path, head, size)
-    return reader, Grid(reader.GetSize()[:3], matrix_of(reader, mm))
+    matrix = _matrix_of(reader, mm)
+    if not all(re.search(line, header, re.MULTILINE | re.IGNORECASE) for line in _AXES[is_nrrd]):
+        matrix = despite(path, "gives its axes no anatomical direction", matrix, orientation)
+    return reader, Grid(reader.GetSize()[:3], matrix)
 
 
 def _item_bytes(reader: Any) -> int:
     return int(sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent())
 
 
-def read_grid(path: Path) -> Grid:
-    return _checked(path)[1]
+def read_grid(path: Path, orientation: str | None) -> Grid:
+    return _checked(path, orientation)[1]
 
 
-def read(path: Path) -> Volume:
-    reader, grid = _checked(path)
+def read(path: Path, orientation: str | None) -> Volume:
+    reader, grid = _checked(path, orientation)
     keys = header_of(reader)
     if not segments.has_segments(keys):
         check_scalar(path, reader)
@@ -90,11 +97,7 @@ def read(path: Path) -> Volume:
 
 
 def _nrrd_unit(path: Path, header: bytes) -> float:
-    """SimpleITK drops `space units`, and takes a file that names no space as LPS."""
-    if not re.search(rb"^space: *(left|right|RAS|LAS|LPS)", header, re.MULTILINE | re.IGNORECASE):
-        raise SsmError(
-            f"{path}: the header names no anatomical space, so left and right are unknown."
-        )
+    """SimpleITK drops `space units`."""
     units = re.search(rb'^space units: *"([^"]+)"', header, re.MULTILINE)
     unit = units[1].decode().lower() if units else "mm"
     if unit not in MM_PER_UNIT:

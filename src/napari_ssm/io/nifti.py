@@ -11,13 +11,13 @@ import nibabel as nib
 import numpy as np
 
 from ..errors import SsmError
-from ..geometry.transforms import Array, affine
 from ..geometry.volume import Grid, Volume
 from .files import has_magic, has_suffix
 from .limits import check_shape, check_stored
-from .space import MM_PER_UNIT
+from .space import despite
 
 SUFFIXES = (".nii", ".nii.gz", ".hdr", ".img", ".mgz", ".mgh")
+_MM_PER_CODE = {1: 1e3, 3: 1e-3}
 _GZIP = b"\x1f\x8b"
 _GEOMETRY = (
     *("pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
@@ -71,7 +71,7 @@ def _grid(path: Path, image: Any, orientation: str | None) -> Grid:
     matrix, header, doubt = image.affine, None, ""
     if isinstance(image.header, nib.Nifti1Header):
         header = {key: image.header[key].tolist() for key in _GEOMETRY}
-        mm = MM_PER_UNIT.get(image.header.get_xyzt_units()[0], 1.0)
+        mm = _MM_PER_CODE.get(header["xyzt_units"] & 7, 1.0)
         matrix = np.diag([mm, mm, mm, 1]) @ matrix
         forms = (image.header.get_sform(coded=True), image.header.get_qform(coded=True))
         hands = {np.linalg.det(form) > 0 for form, code in forms if code}
@@ -81,29 +81,8 @@ def _grid(path: Path, image: Any, orientation: str | None) -> Grid:
             )
     elif not isinstance(image, nib.MGHImage):
         doubt = "is Analyze, which has no orientation"
-    if doubt and not orientation:
-        raise SsmError(
-            f"{path}: the header {doubt}, so left and right are unknown. Say where the voxel "
-            "axes point, for example --orientation RAS; in napari, under Advanced in the "
-            "Fit widget."
-        )
-    if doubt and orientation:
-        matrix = as_stated(matrix, orientation)
+    matrix = despite(path, doubt, matrix, orientation) if doubt else matrix
     return Grid(tuple(int(n) for n in image.shape[:3]), matrix, header)
-
-
-def as_stated(matrix: Array, orientation: str) -> Array:
-    """The matrix turned so that its voxel axes point as stated, keeping voxel size and tilt."""
-    o, code = nib.orientations, orientation.upper()
-    if len(code) != 3 or not all(set(code) & set(pair) for pair in ("RL", "AP", "SI")):
-        raise SsmError(f"Orientation '{orientation}' needs one each of R/L, A/P and S/I.")
-
-    def directions(ornt: Array) -> Array:
-        return np.eye(3)[:, ornt[:, 0].astype(int)] * ornt[:, 1]
-
-    return (
-        affine(directions(o.axcodes2ornt(code)) @ directions(o.io_orientation(matrix)).T) @ matrix
-    )
 
 
 def write(volume: Volume, path: Path) -> None:

@@ -1,11 +1,12 @@
-"""The coordinates of meshes and points, which many files leave unsaid."""
+"""Axes, units and coordinates, which many files leave unsaid."""
 
 from pathlib import Path
 
 import numpy as np
+from nibabel import orientations
 
 from ..errors import SsmError
-from ..geometry.transforms import LPS, Array, apply
+from ..geometry.transforms import LPS, Array, affine, apply
 from ..geometry.volume import Grid
 
 ASSUMED = "LPS"
@@ -25,6 +26,31 @@ def between(space: str | None) -> Array:
     if name not in ("RAS", "LPS"):
         raise SsmError(f"The space must be RAS or LPS, not '{space}'.")
     return LPS if name == "LPS" else np.eye(4)
+
+
+def despite(path: Path, doubt: str, matrix: Array, orientation: str | None) -> Array:
+    """The matrix of a volume whose header leaves a doubt, once the user has stated its axes."""
+    if not orientation:
+        raise SsmError(
+            f"{path}: the header {doubt}, so left and right are unknown. Say where the voxel "
+            "axes point, for example --orientation RAS; in napari, under Advanced in the "
+            "Fit widget."
+        )
+    return as_stated(matrix, orientation)
+
+
+def as_stated(matrix: Array, orientation: str) -> Array:
+    """The matrix turned so that its voxel axes point as stated, keeping voxel size and tilt."""
+    o, code = orientations, orientation.upper()
+    if len(code) != 3 or not all(set(code) & set(pair) for pair in ("RL", "AP", "SI")):
+        raise SsmError(f"Orientation '{orientation}' needs one each of R/L, A/P and S/I.")
+
+    def directions(ornt: Array) -> Array:
+        return np.eye(3)[:, ornt[:, 0].astype(int)] * ornt[:, 1]
+
+    return (
+        affine(directions(o.axcodes2ornt(code)) @ directions(o.io_orientation(matrix)).T) @ matrix
+    )
 
 
 def misses(points: Array, scan: Grid) -> bool:
