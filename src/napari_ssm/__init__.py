@@ -31,7 +31,11 @@ if TYPE_CHECKING:
     from .projection import project
     from .samples import sample_scan, write_synthetic_cohort
     from .shape.model import ShapeModel, build_shape_model
-    from .study_options import BatchOptions
+    from .statistics.analysis import Analysis, load_analysis
+    from .statistics.groups import analyse
+    from .statistics.norm import against_norm
+    from .statistics.writing import write_analysis
+    from .study_options import BatchOptions, CohortOptions, StatsOptions
     from .training import train_model
 
 _MODULES = {
@@ -59,7 +63,11 @@ _MODULES = {
     "projection": ("project",),
     "samples": ("sample_scan", "write_synthetic_cohort"),
     "shape.model": ("ShapeModel", "build_shape_model"),
-    "study_options": ("BatchOptions",),
+    "statistics.analysis": ("Analysis", "load_analysis"),
+    "statistics.groups": ("analyse",),
+    "statistics.norm": ("against_norm",),
+    "statistics.writing": ("write_analysis",),
+    "study_options": ("BatchOptions", "CohortOptions", "StatsOptions"),
     "training": ("train_model",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -18,6 +18,8 @@ COMMANDS = (
     "demo",
     "view",
     "fit",
+    "stats",
+    "norm",
     "train",
     "correspond",
     "evaluate",

@@ -2,14 +2,18 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..progress import Progress
 
+if TYPE_CHECKING:
+    from ..statistics.analysis import Analysis
+
 _MOST_FLAGS = 40
+_LOGGED = {"Fitting": 20, "Permuting": 20_000}  # the fewest steps that are worth lines in a log
 
 
 @contextmanager
@@ -26,7 +30,7 @@ def progress_bar() -> Iterator[Progress]:
                     bar.set_description_str(task, refresh=False)
                     bar.reset(total)
                 bar.update(done - bar.n)
-            elif total >= (20 if task == "Fitting" else 200) and last != [task, 10 * done // total]:
+            elif total >= _LOGGED.get(task, 200) and last != [task, 10 * done // total]:
                 last[:] = task, 10 * done // total
                 print(f"{task}: {done} of {total}", file=sys.stderr)
 
@@ -54,6 +58,22 @@ def report(rows: list[dict[str, Any]], out: Path) -> int:
     print(f"{len(runs) - len(failed)} of {len(runs)} fitted{earlier}.")
     print(f"The volumes are in {out / 'volumes.csv'}, and the pictures in {out / 'report.html'}.")
     return int(bool(failed))
+
+
+def analysed(work: Callable[[Progress], "Analysis"], out: str) -> None:
+    """Run an analysis, write it, and print its notes and its findings."""
+    from ..statistics.writing import check_folder, write_analysis
+
+    check_folder(Path(out))
+    with progress_bar() as progress:
+        analysis = work(progress)
+    write_analysis(analysis, out)
+    lines = analysis.overview()
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    print(*analysis.notes, "", sep="\n")
+    for cells in lines:
+        print("  ".join(map(str.ljust, cells, widths)).rstrip())
+    print(f"\nThe tables, maps and figure are in {out}. To explore them: napari-ssm view {out}")
 
 
 def has_display() -> bool:

@@ -45,12 +45,15 @@ def _check_once(path: Path, names: Sequence[str], what: str) -> None:
         raise SsmError(f"{path}: the {what} '{twice[0]}' is given twice.")
 
 
-def find_table(path: Path, required: Sequence[str], unnamed: int = 0) -> list[Row] | None:
+def find_table(
+    path: Path, required: Sequence[str], unnamed: int = 0, text: str | None = None
+) -> list[Row] | None:
     """The rows under the first line that names the required columns, keyed in lower case.
 
     None if no line does. Up to `unnamed` cells may follow the header's, as '+1', '+2' and so on.
+    `text` is the file's content, if that has been read already.
     """
-    lines = io.StringIO(read_text(path))
+    lines = io.StringIO(read_text(path) if text is None else text)
     with reading(path, "a table"):
         for _, line in zip(range(_TITLE_LINES), lines, strict=False):
             for delimiter in "\t,;":

@@ -1,0 +1,219 @@
+"""A whole study: the speed of a batch, and whether its statistics find what is there.
+
+`run.py --only study` measures all of it. To measure parts, or at a smaller size:
+python benchmarks/study.py DATA --parts dent null --scale 0.2
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import ArgumentParser
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+from common import table
+from scipy.ndimage import map_coordinates
+
+import napari_ssm as ssm
+from napari_ssm.batch.outcomes import outcome_of
+from napari_ssm.geometry.transforms import apply, lengths, unit
+from napari_ssm.io.records import Inputs, digest_of, write_record
+from napari_ssm.io.results import Results
+from napari_ssm.io.tables import write_table
+from napari_ssm.statistics.permutation import StructureTest, p_values
+from napari_ssm.statistics.results import read_results
+from napari_ssm.statistics.surfaces import centring, displacements, of_one_hand
+
+DENT_MM, DENT_SIGMA_MM = 1.0, 4.0
+NEAR_MM = 3 * DENT_SIGMA_MM  # the warp has fallen to 1% here
+
+
+def command(*words):
+    """Wall seconds, CPU seconds, and the peak MB of the command and its workers together."""
+    start, cpu, peak = time.perf_counter(), {}, 0
+    line = [sys.executable, "-m", "napari_ssm", *map(str, words)]
+    with psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as main:
+        while main.poll() is None:
+            with suppress(psutil.Error):
+                family = [main, *main.children(recursive=True)]
+                cpu |= {one.pid: sum(one.cpu_times()[:2]) for one in family}
+                peak = max(peak, sum(one.memory_info().rss for one in family))
+            time.sleep(0.1)
+    if main.returncode:
+        raise SystemExit(f"{words} failed")
+    return time.perf_counter() - start, sum(cpu.values()), peak / 2**20
+
+
+def timings(rows):
+    cells = [[title, f"{s:.1f}", f"{cpu:.1f}", f"{mb:.0f}"] for title, (s, cpu, mb) in rows.items()]
+    table(["Work", "Seconds", "CPU seconds", "Peak MB"], cells)
+
+
+def images(given, name):
+    """Those of the chosen split first."""
+    found = sorted((given.data / name).glob("*/images/*.nii.gz"))
+    return sorted(found, key=lambda path: path.parts[-3] != given.split)
+
+
+def hippocampi(given, work):
+    """Fit them all, unless that has been done. Returns their number and the timing."""
+    scans = images(given, "hippocampus")[: round(208 * given.scale)]
+    return len(scans), command("fit", *scans, "--model", "hippocampus", "-o", work / "crops")
+
+
+def batch(given, work):
+    count, first = hippocampi(given, work)
+    again = hippocampi(given, work)[1]
+    timings({f"Fit and report {count} hippocampus crops": first, "The same again": again})
+
+
+def brains(given, work):
+    scans, rows = images(given, "deep-brain"), {}
+    few, many = max(2, round(20 * given.scale)), round(200 * given.scale)
+    (work / "brains").mkdir()
+    links = [work / f"brains/{n:03}.nii.gz" for n in range(many)]
+    for n, link in enumerate(links):
+        link.symlink_to(scans[n % len(scans)].absolute())
+    for count, jobs in ((few, 1), (few, 2), (many, 2)):
+        words = ("-o", work / f"out-{count}-{jobs}", "--jobs", jobs)
+        rows[f"{count} brains, `--jobs {jobs}`"] = command("fit", *links[:count], *words)
+    timings(rows)
+    one, two, long = rows.values()
+    print(f"Two jobs are {one[0] / two[0]:.2f} times as fast as one.", end=" ")
+    print(f"{many} scans take {long[2] / two[2]:.2f} times the memory of {few}.\n")
+
+
+def permutations(given, work):
+    """The whole command, on random shapes of the deep-brain model with noise at each vertex."""
+    model, rng, results = ssm.load_model(), np.random.default_rng(0), Results(work / "people")
+    fit = ssm.fit_model(model, ssm.read_volume(ssm.sample_scan()))
+    record = outcome_of(fit, None, Inputs()).record
+    cases = results.begin(model.structures, [work / f"sub-{n:03}" for n in range(200)])
+    for case in cases:
+        surfaces = {
+            name: replace(fit.surfaces[name], mesh=mesh.at(rng.normal(mesh.vertices, 0.1)))
+            for name, mesh in model.shape.meshes(model.shape.sample(rng)).items()
+        }
+        ssm.save_fit(replace(fit, surfaces=surfaces), path := results.fit_path(case))
+        rows = [row | {"volume_mm3": surfaces[row["structure"]].mesh.volume} for row in record.rows]
+        own = record.model_copy(update={"rows": rows, "fit": digest_of(path)})
+        write_record(own, results.record_path(case))
+    people = [
+        {
+            "id": case,
+            "group": "ab"[n % 2],
+            "age": rng.uniform(20, 80),
+            "sex": rng.choice(["f", "m"]),
+        }
+        for n, case in enumerate(cases)
+    ]
+    write_table(work / "people.tsv", people, list(people[0]))
+    count = round(5000 * given.scale)
+    words = ("--table", work / "people.tsv", "--formula", "group + age + sex", "-o", work / "stats")
+    measured = command("stats", results.folder, *words, "--permutations", count)
+    timings({f"`stats`: 200 people, 17 structures, {count} permutations": measured})
+
+
+def null(given, work):
+    """Cohorts of real shapes. Age shrinks them and differs by group; group does nothing."""
+    hippocampi(given, work)
+    names, read = read_results(work / "crops", (), lambda *_: None)
+    usable = {case: result.meshes for case, result in read.items() if not result.omitted}
+    shapes = list(of_one_hand(usable)[0].values())
+    cohorts, size = round(1000 * given.scale), min(40, len(shapes))
+    errors = dict.fromkeys(("tfce", "max", "fdr", "volumes", "tfce, without the covariate"), 0)
+    for seed in range(cohorts):
+        rng = np.random.default_rng(seed)
+        chosen = [shapes[n] for n in rng.choice(len(shapes), size, replace=False)]
+        group = np.arange(size)[:, None] % 2 * 1.0
+        age = 1.2 * group + rng.normal(size=(size, 1))  # correlated with the group by 0.5
+        measured = {}
+        for name in names:
+            aged = [
+                scan[name].at(scan[name].vertices - 0.25 * years * scan[name].normals)
+                for scan, years in zip(chosen, age, strict=True)
+            ]
+            mean, outward = displacements(aged, centring(chosen), "rigid")
+            measured[name] = mean, np.c_[outward, [mesh.volume for mesh in aged]]
+        for key in errors.keys() - {"volumes"}:
+            others = age[:, :0] if "without" in key else age
+            tests = {
+                n: StructureTest(*m, group, others, np.arange(size)) for n, m in measured.items()
+            }
+            options = ssm.StatsOptions(correction=key.split(",")[0], permutations=200, seed=seed)
+            found = [p.fdr if key == "fdr" else p.fwe for p in p_values(tests, options).values()]
+            errors[key] += min(p[:-1].min() for p in found) <= 0.05
+            errors["volumes"] += key == "max" and min(p[-1] for p in found) <= 0.05
+    title = f"Share of {cohorts} null cohorts of {size} with a finding at 0.05"
+    table(["Correction", title], [[key, count / cohorts] for key, count in errors.items()])
+
+
+def dented(volume, centre, outward):
+    """The image, warped so that the anatomy round a point moves inward."""
+    points = volume.grid.points()
+    weight = np.exp(-0.5 * (lengths(points - centre) / DENT_SIGMA_MM) ** 2)
+    source = apply(volume.grid.inverse, points + DENT_MM * weight[..., None] * outward)
+    data = map_coordinates(volume.floats, np.moveaxis(source, -1, 0), order=3, mode="nearest")
+    return replace(volume, data=data)
+
+
+def dent(given, work):
+    """Six places: the top, the bottom and the outer side of each part."""
+    model, scans, rows = ssm.load_model("hippocampus"), images(given, "hippocampus")[:40], []
+    ssm.fit_scans(model, scans, work / "plain")
+    cases = list(Results(work / "plain").sources().items())
+    ways = {"top": (0, 0, 1), "bottom": (0, 0, -1), "side": (1, 0, 0)}
+    places = [(name, way) for name in model.deformables for way in ways]
+    for seed, (name, way) in enumerate(places[: max(1, round(6 * given.scale))]):
+        template, folder = model.deformables[name].mesh, work / f"dent{seed}"
+        offsets = template.vertices - template.vertices.mean(axis=0)
+        vertex = np.argmax(offsets @ ways[way] / lengths(offsets))
+        patch = lengths(template.vertices - template.vertices[vertex]) < 2.5
+        shutil.copytree(work / "plain", folder)
+        patients = np.random.default_rng(seed).permutation(40) < 20
+        for (case, path), patient in zip(cases, patients, strict=True):
+            if patient:
+                mesh, scan = (
+                    ssm.load_fit(folder / f"{case}.ssmfit").meshes[name],
+                    ssm.read_volume(path),
+                )
+                warped = dented(scan, mesh.vertices[vertex], unit(mesh.normals[patch].mean(axis=0)))
+                ssm.save_fit(ssm.fit_model(model, warped), folder / f"{case}.ssmfit")
+        groups = [
+            {"id": c, "group": "ab"[int(p)]} for (c, _), p in zip(cases, patients, strict=True)
+        ]
+        write_table(folder / "groups.tsv", groups, ("id", "group"))
+        found = ssm.analyse(folder, folder / "groups.tsv", "group")
+        centre, own = found.meshes[name].vertices[vertex], found.maps[name]
+        gaps = np.concatenate(
+            [lengths(m.vertices - centre)[found.significant(n)] for n, m in found.meshes.items()]
+        )
+        effect = f"{own['effect_mm'][vertex]:.2f}"
+        counts = (gaps <= NEAR_MM).sum(), (gaps > NEAR_MM).sum()
+        rows.append([f"{name}, {way}", effect, f"{own['p_fwe'][vertex]:.4f}", *counts])
+    near = f"Significant vertices within {NEAR_MM:.0f} mm"
+    table(["Dent", "Effect at its centre, mm", "Corrected p there", near, "Elsewhere"], rows)
+
+
+PARTS = {part.__name__: part for part in (batch, brains, permutations, null, dent)}
+
+
+def run(given):
+    given.scale = getattr(given, "scale", 1.0)
+    with tempfile.TemporaryDirectory() as work:
+        for name in getattr(given, "parts", PARTS):
+            PARTS[name](given, Path(work))
+
+
+if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--scale", type=float, default=1.0, help="the share of each part's size")
+    run(parser.parse_args())
