@@ -92,3 +92,10 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not here")
     return folder
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    from studies import write_study
+
+    return write_study(tmp_path_factory.mktemp("study"))

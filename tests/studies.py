@@ -4,8 +4,15 @@ import csv
 import os
 from dataclasses import dataclass
 
+import numpy as np
+from shapes import ball, egg
+
+from napari_ssm.batch.folder import write_meshes
 from napari_ssm.batch.sources import ScanSource
 from napari_ssm.cli import main
+from napari_ssm.geometry.transforms import affine, rotation
+from napari_ssm.geometry.volume import Structure
+from napari_ssm.io.results import Results
 
 
 def run(*words):
@@ -29,3 +36,33 @@ class Deadly(ScanSource):
 
     def fit(self, model, volume):
         os._exit(1)
+
+
+DENT = 100
+"""The vertex of `egg` at the middle of the patients' dent."""
+
+
+def write_study(folder, count=24):
+    """Eggs in random poses, as `correspond` would write them, and their table.
+
+    Odd people are patients, with a dent of 1 mm. All shrink by 0.01 mm a year. Balls stay alike.
+    """
+    rng, results, mesh = np.random.default_rng(0), Results(folder), egg()
+    sources = [folder / f"sub-{n:02}" for n in range(count)]
+    dent = np.exp(-0.5 * (np.linalg.norm(mesh.vertices - mesh.vertices[DENT], axis=1) / 2) ** 2)
+    lines = ["participant_id;group;age;site"]
+    for n, case in enumerate(results.begin([Structure("Egg", 1), Structure("Ball", 2)], sources)):
+        age, pose = (
+            rng.uniform(20, 80),
+            affine(rotation(rng.normal(0, 15, 3)), rng.normal(0, 50, 3)),
+        )
+        outward = rng.normal(0, 0.15, len(dent)) - dent * (n % 2) - 0.01 * (age - 50)
+        other = ball((3, 4, 5), (20, 0, 0), 2)
+        meshes = {
+            "Egg": mesh.at(mesh.vertices + outward[:, None] * mesh.normals),
+            "Ball": other.at(rng.normal(other.vertices, 0.1)),
+        }
+        write_meshes(results, case, {k: m.moved(pose) for k, m in meshes.items()}, list(meshes))
+        lines.append(f"{n};{'patient' if n % 2 else 'control'};{age:.1f};{n % 3}".replace(".", ","))
+    (folder / "people.csv").write_text("\n".join(lines) + "\n")
+    return folder

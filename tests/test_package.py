@@ -17,6 +17,8 @@ def test_the_manifest_is_valid_and_the_same_in_both_places():
     manifest.validate_imports()
     assert {w.display_name for w in manifest.contributions.widgets} == {
         "Fit",
+        "Review",
+        "Statistics",
         "Correspondence",
         "Shape model",
     }

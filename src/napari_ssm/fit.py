@@ -153,6 +153,14 @@ class Fit:
         return {n: mesh for n, mesh in self.meshes.items() if self.quality[n].status != "failed"}
 
     @property
+    def worst(self) -> str:
+        """The structure that most needs a look: failed, then flagged, then by predicted Dice."""
+        ranks = {"failed": 0, "review": 1}
+        return min(
+            self.quality, key=lambda n: (ranks.get(self.quality[n].status, 2), self.quality[n].dice)
+        )
+
+    @property
     def pins(self) -> tuple[Pin, ...]:
         return self.edits.pins
 

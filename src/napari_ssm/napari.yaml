@@ -7,6 +7,12 @@ contributions:
     - id: napari-ssm.fit
       title: Fit a shape model
       python_name: napari_ssm.gui.fit_widget:FitWidget
+    - id: napari-ssm.review
+      title: Review a cohort's fits
+      python_name: napari_ssm.gui.review_widget:ReviewWidget
+    - id: napari-ssm.statistics
+      title: Test where shapes differ
+      python_name: napari_ssm.gui.statistics_widget:StatisticsWidget
     - id: napari-ssm.correspondence
       title: Correspond shapes
       python_name: napari_ssm.gui.correspondence_widget:CorrespondenceWidget
@@ -34,6 +40,10 @@ contributions:
   widgets:
     - command: napari-ssm.fit
       display_name: Fit
+    - command: napari-ssm.review
+      display_name: Review
+    - command: napari-ssm.statistics
+      display_name: Statistics
     - command: napari-ssm.correspondence
       display_name: Correspondence
     - command: napari-ssm.shape_model

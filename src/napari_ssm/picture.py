@@ -56,7 +56,7 @@ def three_planes(fit: Fit, volume: Volume, pixels: int = 256) -> Image.Image:
 def _through(fit: Fit, points: dict[str, Array]) -> Array:
     flagged = [name for name, q in fit.quality.items() if q.status in ("review", "failed")]
     if flagged and len(flagged) < len(points):
-        return np.median(points[min(flagged, key=lambda name: fit.quality[name].dice)], axis=0)
+        return np.median(points[fit.worst], axis=0)
     centre = np.median([vertices.mean(axis=0) for vertices in points.values()], axis=0)
     centre[2] = np.percentile(np.vstack(list(points.values()))[:, 2], 85 if len(points) > 2 else 50)
     return centre

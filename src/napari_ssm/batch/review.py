@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from glob import escape
+from itertools import chain
 from pathlib import Path
 
 from ..archives.fits import load_fit, save_fit
@@ -42,6 +44,7 @@ class Review:
         self.unfitted = sorted(set(self._sources) - set(self.cases))
         self._surfaces = {case: record.surfaces for case, record in records.items()}
         self._decisions = self.results.decisions()
+        self.elsewhere: Path | None = None  # a folder to search for scans that have moved
 
     def decision(self, case: str) -> Decision:
         return self._decisions.get(case, Decision())
@@ -63,12 +66,14 @@ class Review:
         places = [self._sources[case]] * (fit.origin == "scan")
         places += [stated, self.results.folder / stated.name]
         path = next((place for place in places if place.exists()), None)
+        moved = self.elsewhere.rglob(escape(places[0].name)) if self.elsewhere else ()
+        for place in chain(filter(None, [path]), moved):
+            volume = read_volume(place, fit.scan.orientation or None)
+            if Scan.of(volume).digest == fit.scan.digest:
+                return placed_on(volume, fit)
         if path is None:
-            raise SsmError(f"The scan of {case} is no longer at {places[0]}; see cases.tsv.")
-        volume = read_volume(path, fit.scan.orientation or None)
-        if Scan.of(volume).digest != fit.scan.digest:
-            raise SsmError(f"{path}: has changed since it was fitted; run the batch again.")
-        return placed_on(volume, fit)
+            raise SsmError(f"The scan of {case} is no longer at {places[0]}.")
+        raise SsmError(f"{path}: has changed since it was fitted; run the batch again.")
 
     def accept(self, case: str, seen: Fit | None = None) -> None:
         """Clear a case's `review` flags, for the surfaces that were `seen`, or else those saved.

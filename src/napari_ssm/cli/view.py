@@ -10,7 +10,9 @@ EXAMPLE = "T1.nii.gz"
 
 
 def arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", nargs="?", help="a scan, a fit, a model, or an output folder")
+    parser.add_argument(
+        "path", nargs="?", help="a scan, a fit, a model, an output folder to review, or statistics"
+    )
     add_shared(parser, "--orientation")
 
 

@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 import numpy as np
-from magicgui.widgets import CheckBox, Container, FloatSpinBox
+from magicgui.widgets import CheckBox, Container, FloatSpinBox, PushButton
 from napari.components import ViewerModel
 from napari.layers import Layer
 from qtpy.QtGui import QColor
@@ -17,6 +17,7 @@ from ..batch.review import save_in_place
 from ..editing.editor import Editor
 from ..geometry.transforms import apply
 from ..shape.limits.box import LIMIT_SD
+from . import views
 from .controls import (
     Section,
     Text,
@@ -153,6 +154,22 @@ class EditPanel(Container):
             session.cursor_moved.connect(self.repaint_views)
             self._recolour()
             self._refresh()
+
+    def view_buttons(self) -> dict[str, PushButton]:
+        return {
+            view: button(view, f"Show the {view} view.", partial(self.show_view, view))
+            for view in (*views.ORDERS, "3D")
+        }
+
+    def show_view(self, view: str) -> None:
+        views.show(self._viewer, view)
+        if self.session:
+            self.session.move_cursor(self.session.cursor, look=True)
+
+    def go_to(self, name: str) -> None:
+        if self.session:
+            self.table.native.selectRow(list(self.session.fit.meshes).index(name))
+            self.session.go_to(name)
 
     def next_doubt(self) -> None:
         if self.session and (name := self.session.next_doubt()):

@@ -109,6 +109,18 @@ class FitLayers:
                 self.viewer.add_layer(layer)
         self.set_shown(True)
 
+    def move_to(self, name: str, grid: Grid) -> None:
+        """Empty the layers, and put them on another scan's voxels."""
+        self.placement = space.Placement.of(grid)
+        self.grid = self.placement.grid
+        self.show_meshes({})
+        if self.labels.data.shape != self.grid.shape:
+            self.labels.data = np.zeros(self.grid.shape, self.labels.data.dtype)
+        for layer, part in zip(self.all, ("labels", "surfaces", "contours", "pins"), strict=True):
+            layer.name = f"{name} {part}"
+            self.placement.put(layer)
+        self._colour()
+
     def remove_from_viewer(self) -> None:
         self._shown = False
         for layer in self.all:

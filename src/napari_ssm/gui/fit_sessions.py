@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from psygnal import Signal
@@ -75,8 +74,7 @@ class FitSessions:
             session.editor = editor
             session.edit(lambda _: None)
         self._activate(session)
-        span = np.ptp(np.vstack([mesh.bounds for mesh in new.meshes.values()]), axis=0).max()
-        self._viewer.scene.camera.zoom = min(self._viewer.canvas.size) / (1.3 * span)
+        session.zoom_to_fit()
         flagged = sum(q.status in ("review", "failed") for q in session.fit.quality.values())
         self._tasks.say(
             f"{flagged} of {len(new.meshes)} structures need a look." if flagged else ""
@@ -119,9 +117,7 @@ class FitSessions:
         def work(_: Progress) -> tuple[Image | None, Volume | None, Editor] | SsmError:
             nonlocal wanted
             try:
-                offered = self._workspace.entry_for(fit.model)
-                entry = str(model or offered or fit.model.source or f"{fit.model.name}.ssm")
-                loaded = self._workspace.model(entry)
+                loaded = self._workspace.model(str(model or self._workspace.source_of(fit.model)))
                 Workbench.check_model(loaded, fit)
                 self._tasks.post(lambda: self._workspace.add_model(loaded))
                 wanted = "scan"

@@ -22,7 +22,7 @@ from ..geometry.volume import Volume
 from ..io.files import MODEL_SUFFIXES, has_suffix
 from ..model import Model
 from ..progress import Progress
-from . import space, views
+from . import space
 from .closing import guard_close
 from .controls import (
     Question,
@@ -88,10 +88,7 @@ class FitWidget(Panel):
             "Open a scan, labels, a mesh, a fit or a model.",
             lambda: self.open(ask_file("Open")),
         )
-        self.view_buttons = {
-            view: button(view, f"Show the {view} view.", partial(self.show_view, view))
-            for view in (*views.ORDERS, "3D")
-        }
+        self.view_buttons = self.edit.view_buttons()
         top = row(self.open_button, *self.view_buttons.values())
         choices = column(self.scan, self.model, labels=True)
         parts = [
@@ -143,9 +140,7 @@ class FitWidget(Panel):
         self.about.visible = bool(self.about.value)
 
     def show_view(self, view: str) -> None:
-        views.show(self._viewer, view)
-        if self.session:
-            self.session.move_cursor(self.session.cursor, look=True)
+        self.edit.show_view(view)
 
     def open(self, path: Path | None, then: Callable[[], object] | None = None) -> None:
         """Open a scan, a label map, a mesh, a fit or a model."""

@@ -5,10 +5,9 @@ from pathlib import Path
 import napari
 
 from ..archives.models import bundled_models
-from ..batch.review import Review
 from ..errors import SsmError
 from ..io.files import MODEL_SUFFIXES, has_suffix
-from ..io.results import Results
+from ..statistics import analysis
 from .readers import open_panel
 
 
@@ -17,9 +16,14 @@ def open_in(
 ) -> None:
     """Open a scan, a fit, a model or an output folder, in the widget that suits it."""
     path = Path(target) if target else None
+    if path and (path / analysis.FILE).exists():
+        open_panel(viewer, "Statistics").open(path)
+        return
     if path and (path / "cases.tsv").exists():
-        fits = Review(path).cases
-        path = Results(path).fit_path(fits[0]) if fits else path / "shapes.ssm"
+        if any(path.glob("*.ssmfit")) or not (path / "shapes.ssm").exists():
+            open_panel(viewer, "Review").open(path)
+            return
+        path = path / "shapes.ssm"
     if path and (target in bundled_models() or has_suffix(path, *MODEL_SUFFIXES)):
         open_panel(viewer, "Shape model").open(target if target in bundled_models() else path)
         return

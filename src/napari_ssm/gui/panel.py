@@ -1,4 +1,4 @@
-"""The frame of each of the three dock widgets."""
+"""The frame of each dock widget."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

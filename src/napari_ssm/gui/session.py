@@ -130,6 +130,10 @@ class Session:
             views.look_at(self.viewer, np.array(self.layers.labels.data_to_world(voxel)))
         self.cursor_moved.emit()
 
+    def zoom_to_fit(self) -> None:
+        span = np.ptp(np.vstack([mesh.bounds for mesh in self.fit.meshes.values()]), axis=0).max()
+        self.viewer.scene.camera.zoom = min(self.viewer.canvas.size) / (1.3 * span)
+
     def go_to(self, name: str) -> None:
         points = self.fit.meshes[name].vertices
         middle = points.mean(axis=0)

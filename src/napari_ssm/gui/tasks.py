@@ -56,8 +56,8 @@ class Tasks(Container):
         self.message.value = text
 
     def fail(self, error: Exception) -> None:
-        self.say(str(error))
         show_warning(str(error))
+        self.say(str(error))
 
     def guarded(self, action: Callable[[], object]) -> None:
         """Run something quick, and show bad input as a message."""
@@ -68,7 +68,11 @@ class Tasks(Container):
 
     def post(self, call: Callable[[], object]) -> None:
         """From the worker: run a call on the GUI thread, unless the job has been cancelled."""
-        self._courier.posted.emit(lambda: self._stop.is_set() or call())
+        self.deliver(lambda: self._stop.is_set() or call())
+
+    def deliver(self, call: Callable[[], object]) -> None:
+        """From any thread: run a call on the GUI thread."""
+        self._courier.posted.emit(call)
 
     def run(
         self,
@@ -84,9 +88,7 @@ class Tasks(Container):
         self._set_busy(True)
         self._show("Working", 0, 0)
         future = self._pool.submit(work, self._progress)
-        future.add_done_callback(
-            lambda _: self._courier.posted.emit(lambda: self._finish(future, done, tidy))
-        )
+        future.add_done_callback(lambda _: self.deliver(lambda: self._finish(future, done, tidy)))
 
     def _progress(self, task: str, done: int, total: int) -> None:
         if self._stop.is_set():

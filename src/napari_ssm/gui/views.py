@@ -40,9 +40,10 @@ def show(viewer: ViewerModel, view: str) -> None:
 def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0) -> None:
     """Add a layer that lies on no scan, hide the rest, and look at it in 3D along an axis."""
     for other in viewer.layers:
-        other.visible = False
+        other.visible = other is layer
     layer.metadata[KEY]["alone"] = True
-    viewer.add_layer(layer)
+    if layer not in viewer.layers:
+        viewer.add_layer(layer)
     show(viewer, "3D")
     camera, (low, high) = viewer.scene.camera, layer.extent.world
     camera.set_view_direction(np.eye(3)[along], -np.eye(3)[down])

@@ -42,6 +42,10 @@ class Workspace:
         own = (entry for entry, model in self.models.items() if model.about.digest == about.digest)
         return next(own, about.source if about.source in bundled_models() else None)
 
+    def source_of(self, about: About) -> str:
+        """What `model` is likeliest to find a fit's model by."""
+        return self.entry_for(about) or about.source or f"{about.name}.ssm"
+
     def add_model(self, model: Model) -> str:
         """Offer a model in every widget, and return its entry."""
         entry = model.about.source or f"{model.about.name} (not saved)"

@@ -22,15 +22,16 @@ _PLAIN: dict[str, Any] = {"parse_math": False}
 
 
 def figure_of(analysis: Analysis, effect: Effect) -> Figure:
-    """One colour scale for all. Significant patches are outlined."""
+    """One colour scale for all. Significant patches are outlined, and the rest is paler."""
     count = len(analysis.meshes)
-    across = min(count, 2 if count <= 4 else 3)
+    across = min(count, 2 if count <= 8 else 4)
     down, side = -(-count // across), min(_WIDTH_INCHES / (2 * across), 2.4)
     figure = Figure((side * 2 * across, down * (side + 0.2) + 0.85), layout="constrained")
     heights = down * (side + 0.2), 0.85
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=heights).flat
     limit = analysis.limit(effect)
-    reach = {name: 0.56 * np.ptp(m.bounds, axis=0).max() for name, m in analysis.meshes.items()}
+    reach = {name: 0.64 * np.ptp(m.bounds, axis=0).max() for name, m in analysis.meshes.items()}
+    found = any(analysis.significant(name).any() for name in analysis.meshes)
     cells = top.subfigures(down, across, squeeze=False).flat
     for cell, (name, mesh) in zip(cells, analysis.meshes.items(), strict=False):
         maps = analysis.maps[name]
@@ -39,22 +40,28 @@ def figure_of(analysis: Analysis, effect: Effect) -> Figure:
         axis = int(np.abs(mesh.normals.T * mesh.vertex_areas).sum(axis=1).argmax())
         for panel, sign in zip(cell.subplots(1, 2), (1, -1), strict=True):
             values = np.c_[0.5 + maps[effect.map] / (2 * limit), beyond]
-            _draw(panel, mesh, values, (axis, sign), reach[name], int(400 * side))
+            _draw(panel, mesh, values, (axis, sign), reach[name], int(400 * side), 0.6 * found)
     bar = figure.colorbar(
         ScalarMappable(Normalize(-limit, limit), COLOURS),
         bottom.add_axes((0.25, 0.72, 0.5, 0.13)),
         location="bottom",
     )
     bar.ax.tick_params(labelsize=7)
-    found = any(analysis.significant(name).any() for name in analysis.meshes)
     kind = "FDR" if analysis.p_map == "p_fdr" else "FWE"
-    marks = f"{'Outlined' if found else 'Nowhere'}: p ≤ {analysis.alpha:g}, {kind}-corrected"
+    where = "Outlined, in full colour" if found else "Nowhere"
+    marks = f"{where}: p ≤ {analysis.alpha:g}, {kind}-corrected"
     bar.set_label(f"{effect.caption}\nBlue is inward and red outward. {marks}.", size=8, **_PLAIN)
     return figure
 
 
 def _draw(
-    panel: Any, mesh: Mesh, values: Array, view: tuple[int, int], reach: float, pixels: int
+    panel: Any,
+    mesh: Mesh,
+    values: Array,
+    view: tuple[int, int],
+    reach: float,
+    pixels: int,
+    fade: float,
 ) -> None:
     """`values` are each vertex's place on the colour scale, and above 0 where it is significant."""
     axis, sign = view
@@ -64,6 +71,9 @@ def _draw(
     light = np.clip(mesh.normals @ camera.T @ _LIGHT, 0, 1)
     seen = _rendered((points / reach + 1) * pixels / 2, mesh.faces, np.c_[values, light], pixels)
     picture = colormaps[COLOURS](seen[..., 0])
+    picture[seen[..., 1] < 0] = (1 - fade) * picture[seen[..., 1] < 0] + fade * np.r_[
+        0.96, 0.96, 0.96, 1
+    ]
     picture[..., :3] *= 0.55 + 0.45 * seen[..., 2:]
     picture[np.isnan(seen[..., 0])] = 1
     place = {"origin": "lower", "extent": (-reach, reach, -reach, reach)}
@@ -77,11 +87,11 @@ def _draw(
     for x, end, anchor in zip((0, 1), ends, ("left", "right"), strict=True):
         panel.text(x, 0.5, end, ha=anchor, va="center", **small)
     side = _SIDES[axis][sign > 0]
-    panel.text(0.5, 0, f"from {'the ' * (axis == 0)}{side}", ha="center", va="top", **small)
+    panel.text(0.5, 0.06, f"from {'the ' * (axis == 0)}{side}", ha="center", va="top", **small)
     if sign > 0:
         mm = next((mm for mm in (100, 50, 10, 5, 1) if mm < 0.7 * reach), 0.1)
-        panel.plot([-reach, mm - reach], [-0.98 * reach] * 2, color="0.3", linewidth=1)
-        panel.text(0, 0.03, f"{mm} mm", **small)
+        panel.plot([-reach, mm - reach], [0.84 * reach] * 2, color="0.3", linewidth=1)
+        panel.text(0, 0.95, f"{mm} mm", **small)
     panel.axis("off")
 
 

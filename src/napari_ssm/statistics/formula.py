@@ -38,7 +38,8 @@ class Formula:
 
     def term(self, text: str) -> Term:
         """The term that a user names. The first one, if the text is empty."""
-        named = parse(text).terms if text.strip() else self.terms[:1]
+        named = tuple(term for term in self.terms if title(term) == text.strip().lower())
+        named = named or (_read(text).terms if text.strip() else self.terms[:1])
         if len(named) != 1 or named[0] not in self.terms:
             known = ", ".join(map(title, self.terms)) or "none"
             raise SsmError(f"'{text}' is not one of the formula's terms, which are: {known}.")
@@ -55,6 +56,15 @@ def parse(text: str) -> Formula:
 
     There is always an intercept. A name with spaces or signs goes in backticks.
     """
+    formula = _read(text)
+    for term in formula.terms:
+        for lower in combinations(term, len(term) - 1):
+            if lower and lower not in formula.terms:
+                raise SsmError(f"The formula has {title(term)}, so it needs {title(lower)} too.")
+    return formula
+
+
+def _read(text: str) -> Formula:
     rest = re.sub(r"^\s*~?\s*(1\s*(\+|$))?", "", text)
     terms: list[Term] = []
     factors: dict[str, str] = {}
@@ -78,8 +88,4 @@ def parse(text: str) -> Formula:
             sizes = range(1, len(crossed) + 1)
             terms += [tuple(sorted(sum(c, ()))) for n in sizes for c in combinations(crossed, n)]
             crossed = [()]
-    for term in terms:
-        for lower in combinations(term, len(term) - 1):
-            if lower and lower not in terms:
-                raise SsmError(f"The formula has {title(term)}, so it needs {title(lower)} too.")
     return Formula(tuple(dict.fromkeys(terms)), factors)

@@ -106,8 +106,10 @@ def _who(included: Rows, within: bool) -> str:
 
 def _effect(column: Column, among: int) -> Effect:
     name = "effect_mm" if among == 1 else f"effect_mm {column.name}"
+    is_slope = column.meaning.startswith("per unit")
+    caption = f"mm {column.meaning}" if is_slope else f"{column.meaning} (mm)"
     step = column.meaning.replace("per unit of", "one SD of")
-    return Effect(name, f"{title(column.term)}: {column.meaning} (mm)", name, column.step, step)
+    return Effect(name, caption, name, column.step, step)
 
 
 def _maps(one: Tested, effects: Sequence[Effect]) -> dict[str, Array]:
