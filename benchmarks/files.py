@@ -14,8 +14,7 @@ from speed import process, timed
 
 import napari_ssm as ssm
 from napari_ssm.fitting import model_surfaces_on
-from napari_ssm.geometry.distances import dice, nearest_on
-from napari_ssm.geometry.raster import mask_of
+from napari_ssm.geometry.distances import nearest_on
 from napari_ssm.geometry.transforms import affine
 from napari_ssm.geometry.volume import Grid
 
@@ -76,14 +75,18 @@ def exchange(files):
     pair = (meshes["shape"].moved(pose), target)
     gaps = [np.abs(nearest_on(a, b.vertices).signed_mm).mean() for a, b in (pair, pair[::-1])]
     scan = ssm.read_volume(files / "first_reference.nii.gz")
-    mask = mask_of(ssm.read_mesh(files / "first_left_thalamus.vtk", None, scan.grid), scan.grid)
+    mesh = ssm.read_mesh(files / "first_left_thalamus.vtk", None, scan.grid)
+
+    def edge(shift):
+        points = mesh.vertices + shift
+        return np.abs((scan.gradient(points, 0.5) * mesh.normals).sum(axis=1)).mean()
+
+    shifted = max(edge(shift) for shift in 2 * np.vstack([np.eye(3), -np.eye(3)]))
     rows = [
-        ["Femur model on `femur_target.stl`, mean distance both ways in mm", float(np.mean(gaps))]
+        ["Femur model on `femur_target.stl`: mean distance both ways, mm", float(np.mean(gaps))],
+        ["FIRST thalamus: its centre's x in RAS mm", float(mesh.vertices[:, 0].mean())],
+        ["Its edge contrast, over the best of six shifts by 2 mm", float(edge(0) / shifted)],
     ]
-    fit = ssm.fit_model(ssm.load_model(), scan)
-    for name in ("Left-Thalamus", "Right-Thalamus"):
-        overlap = dice(mask, mask_of(fit.meshes[name], scan.grid))
-        rows.append([f"Dice of FIRST's left thalamus with the fitted {name}", overlap])
     table(["Exchange", "Result"], rows)
 
 

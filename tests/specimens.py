@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+import trimesh
 from shapes import OBLIQUE
 
 import napari_ssm as ssm
@@ -24,6 +25,7 @@ from napari_ssm.geometry.volume import Grid, Structure
 PATIENT = "Patient^Placeholder"
 PYRAMID = np.array([[0, 0, 0], [0, 2, 0], [2, 2, 0], [2, 0, 0], [1, 1, 3.0]])
 CELLS = [[0, 1, 2, 3], [1, 0, 4], [2, 1, 4], [3, 2, 4], [0, 3, 4]]
+TRIANGLES = [[0, 1, 2], [0, 2, 3], *CELLS[1:]]
 
 
 def words(values):
@@ -184,7 +186,7 @@ def hdf_json(tree):
 
 
 def _statismo_files():
-    tree = statismo_tree(PYRAMID, np.eye(15, 2) + 1, [4.0, 1.0], [[0, 1, 2], [0, 2, 3], *CELLS[1:]])
+    tree = statismo_tree(PYRAMID, np.eye(15, 2) + 1, [4.0, 1.0], TRIANGLES)
     own = {"structures": [{"name": "a", "number": 3}], "counts": [5], "pose": "similarity"}
     return {
         "a.h5.json": hdf_json(tree),
@@ -240,6 +242,17 @@ def _vtp_files():
     }
 
 
+def _other_meshes():
+    """The formats that libraries parse, behind the project's own checks."""
+    made = trimesh.Trimesh(PYRAMID, TRIANGLES)
+    found = {f"a.{kind}": made.export(file_type=kind) for kind in ("obj", "ply", "stl")}
+    return found | {
+        "b.ply": made.export(file_type="ply", encoding="ascii"),
+        "b.stl": made.export(file_type="stl_ascii"),
+        "b.obj": "v 0 0 0\nv 1 0 0\nv 0 1 0\nf -3/1 -2/1 -1/1\n",
+    }
+
+
 def _segment_files():
     return {"a.seg.nrrd": segment_layers([np.arange(8).reshape(2, 2, 2) == n for n in (1, 6)])}
 
@@ -247,6 +260,7 @@ def _segment_files():
 PARSERS = {
     "vtk": (ssm.read_mesh, _vtk_files),
     "vtp": (ssm.read_mesh, _vtp_files),
+    "meshes": (ssm.read_mesh, _other_meshes),
     "landmarks": (lambda path: ssm.read_landmarks(path, "RAS"), lambda: landmark_files(PYRAMID)),
     "tables": (ssm.read_structures, lambda: label_tables({1: "Bean", 17: "Pea"})),
     "segments": (ssm.read_labels, _segment_files),

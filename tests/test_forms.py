@@ -10,6 +10,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import napari_ssm as ssm
+from napari_ssm.cli import main
 from napari_ssm.geometry.transforms import apply
 
 FRAMES = {"napari_voxels": "voxels", "napari_world": "LPS"}
@@ -106,4 +107,5 @@ def test_every_bad_form_is_refused_in_one_line_with_its_name_and_cause(forms, ca
         with pytest.raises(ssm.SsmError) as caught:
             read(root, row)
         assert re.fullmatch(f"{re.escape(str(root / row['file']))}: .*{cause}.*", str(caught.value))
-        assert capfd.readouterr().err == "", row
+        assert main(["export", str(root / row["file"]), "-o", str(root / "out.nii")]) == 1
+        assert capfd.readouterr().err == f"napari-ssm: {caught.value}\n", row

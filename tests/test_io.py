@@ -1,4 +1,5 @@
 import gzip
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -183,8 +184,8 @@ def test_labels_are_rounded_and_interpolated_ones_refused(tmp_path):
         ssm.read_labels(tmp_path / "a.nii")
 
 
-def test_label_maps_are_told_from_scans(cohort):
-    assert isinstance(read_either(cohort / "labels/case00.nii.gz"), LabelMap)
+def test_label_maps_are_told_from_scans(cohort, tmp_path):
+    assert isinstance(read_either(shutil.copy(cohort / "labels/case00.nii.gz", tmp_path)), LabelMap)
     assert not isinstance(read_either(cohort / "images/case00.nii.gz"), LabelMap)
     assert not isinstance(read_either(ssm.sample_scan()), LabelMap)
 
@@ -214,6 +215,13 @@ def test_a_label_table_is_read_as_people_save_it(tmp_path, text):
     assert {k: s.name for k, s in read_structures(tmp_path / "dseg.tsv").items()} == {
         7: "Bean, big"
     }
+
+
+def test_an_obj_may_count_its_vertices_backward(tmp_path):
+    part = "o part\r\nv 0 0 {0}\r\n v 1 0 {0}\r\nv\t0 1 {0} # a note\r\nf -3//1 -2//1 -1//1\r\n"
+    (tmp_path / "a.obj").write_bytes(("\ufeff" + part.format(0) + part.format(5)).encode())
+    mesh = ssm.read_mesh(tmp_path / "a.obj", "RAS")
+    assert mesh.faces.tolist() == [[0, 1, 2], [3, 4, 5]] and mesh.vertices[5].tolist() == [0, 1, 5]
 
 
 def test_a_name_that_looks_like_a_formula_stays_text(tmp_path):

@@ -97,6 +97,18 @@ def test_what_a_file_leaves_open_is_asked(viewer, drop, wait, said, tmp_path):
     assert np.array_equal(space.kept(answer(viewer, wait, "FLAIR"), "volume").data, SCAN.data + 1)
 
 
+def test_a_first_mesh_is_placed_by_the_open_scan_and_outlined_on_it(viewer, drop, wait):
+    stored = SCAN.reoriented("LIA").grid  # its determinant is negative, so FSL flips no axis
+    vertices = apply(stored.inverse, MESH.vertices) * stored.spacing
+    drop("t1-L_Thal_first.vtk", legacy_vtk(vertices, MESH.faces).replace(b"SPACE=RAS", b"fsl"))
+    widget = open_panel(viewer, "Fit")
+    widget._opener.outline_button.native.click()
+    wait(widget)
+    labels = space.labels_of(viewer.layers[-1], viewer.layers)
+    centre = apply(labels.affine, np.argwhere(labels.data == 10)).mean(axis=0)
+    assert centre == pytest.approx(MESH.vertices.mean(axis=0), abs=0.2)
+
+
 def test_a_segmentation_keeps_its_names_and_colours(viewer, drop, tmp_path):
     data, named = np.zeros((5, 4, 3), "u1"), [Structure("Bohne ü", 7, "#ff8000")]
     data[1:3, 1:3, 1] = 7

@@ -10,7 +10,7 @@ from ..fitting import fit_labels, fit_model
 from ..geometry.volume import Volume
 from ..io import bids
 from ..io.cohort import Case, volumes_in
-from ..io.files import has_suffix
+from ..io.files import has_suffix, is_dicom
 from ..io.images import read_volume
 from ..io.records import Inputs, digest_of
 from ..model import Model
@@ -69,8 +69,9 @@ def _inputs(paths: Sequence[Path], model: str, options: Mapping[str, str]) -> In
 
 def _files_of(path: Path) -> list[Path]:
     """The files that hold an image: a DICOM folder's, or a header and the voxels that it names."""
-    if path.is_dir():
-        return sorted(file for file in path.glob("[!.]*") if file.is_file())
+    if path.is_dir() or is_dicom(path):
+        folder = path if path.is_dir() else path.parent
+        return sorted(file for file in folder.glob("[!.]*") if file.is_file())
     if not has_suffix(path, ".hdr", ".nhdr", ".mhd"):
         return [path]
     header = path.read_bytes()

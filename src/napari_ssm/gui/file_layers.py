@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from napari.layers import Labels, Layer
+from napari.utils import Colormap
 
 from ..errors import SsmError
+from ..geometry.raster import rasterise
 from ..geometry.transforms import LPS, Array, apply
-from ..geometry.volume import Grid, LabelMap
+from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from ..io import first
 from ..io.cohort import numbered_structures
 from ..io.files import LANDMARK_SUFFIXES, case_name, has_suffix
@@ -66,14 +68,11 @@ def layer_of(request: Request, layers: Sequence[Layer]) -> LayerData:
         return _points(request, layers)
     volume = _volume(request)
     name = case_name(path) + " labels" * isinstance(volume, LabelMap)
-    data, settings, kind = space.volume_layer(volume, name, layers)
-    if isinstance(volume, Segmentation):
-        settings |= space.label_look(volume.structures)
-        settings["metadata"][space.KEY]["structures"] = volume.structures
-    return data, settings, kind
+    shown = space.volume_layer(volume, name, layers)
+    return _named(shown, volume.structures) if isinstance(volume, Segmentation) else shown
 
 
-def _volume(request: Request) -> Any:
+def _volume(request: Request) -> Volume:
     if not request.path.is_dir():
         return read_either(request.path, request.orientation)
     from ..io.dicom import SeveralSeries
@@ -91,7 +90,31 @@ def _surface(request: Request, layers: Sequence[Layer]) -> LayerData:
     _check_place(request, mesh.vertices, declared, scan)
     from_first = first.named(request.path)
     name = f"{from_first[0].name} {from_first[1].name}" if from_first else case_name(request.path)
-    return space.mesh_layer(mesh, name, layers)
+    data, settings, kind = space.mesh_layer(mesh, name, layers)
+    settings["metadata"][space.KEY]["opened"] = from_first[1] if from_first else Structure(name, 0)
+    if from_first:
+        settings["colormap"] = Colormap([from_first[1].colour] * 2, name=from_first[1].name)
+    return data, settings, kind
+
+
+def outlines(layers: Sequence[Layer]) -> LayerData:
+    """The opened meshes that are shown, as labels on the scan: napari slices no surface."""
+    scan, shown = space.scan_grid(layers), [x for x in layers if x.visible]
+    opened = [(x, space.kept(x, "opened")) for x in shown if space.kept(x, "opened")]
+    if scan is None or not opened:
+        raise SsmError("Open a scan and its meshes first.")
+    structures = [structure for _, structure in opened]
+    if len({s.number for s in structures} - {0}) < len(structures):
+        structures = [Structure(layer.name, n) for n, (layer, _) in enumerate(opened, 1)]
+    meshes = (space.mesh_of(layer, layers) for layer, _ in opened)
+    labels = rasterise(dict(zip((s.number for s in structures), meshes, strict=True)), scan)
+    return _named(space.volume_layer(labels, "mesh outlines", layers), structures)
+
+
+def _named(labels: LayerData, structures: Sequence[Structure]) -> LayerData:
+    data, settings, kind = labels
+    settings["metadata"][space.KEY]["structures"] = structures
+    return data, settings | space.label_look(structures), kind
 
 
 def _points(request: Request, layers: Sequence[Layer]) -> LayerData:

@@ -12,7 +12,7 @@ from napari.layers import Layer
 
 from ..io.label_tables import is_label_table
 from .controls import Question, ask_folder, button
-from .file_layers import Ambiguous, LayerData, Request, layer_of, name_labels
+from .file_layers import Ambiguous, LayerData, Request, layer_of, name_labels, outlines
 from .tasks import Tasks
 
 Then = Callable[[], object] | None
@@ -43,7 +43,12 @@ class Opener:
             "Open a folder of slices. If it has several series, you are asked which.",
             lambda: self.open(ask_folder("DICOM series")),
         )
-        self.controls = [self.axes, self.space, dicom]
+        self.outline_button = button(
+            "Outline meshes in slices",
+            "Draw the meshes that you have opened on the scan's voxels, as a Labels layer.",
+            self._outline,
+        )
+        self.controls = [self.axes, self.space, dicom, self.outline_button]
         self._stated = ["", ""]  # kept apart from the controls, which Qt deletes with the panel
         for n, control in enumerate((self.axes, self.space)):
             control.changed.connect(lambda text, n=n: self._stated.__setitem__(n, text.strip()))
@@ -78,6 +83,14 @@ class Opener:
                 then()
 
         self._tasks.run(read, opened)
+
+    def _outline(self) -> None:
+        layers = list(self._viewer.layers)
+
+        def show(data: LayerData) -> None:
+            self._viewer.add_layer(Layer.create(*data)).contour = 1
+
+        self._tasks.run(lambda _: outlines(layers), show)
 
     def ask(self, doubt: Ambiguous, then: Then = None) -> None:
         choice = ComboBox(choices=list(doubt.choices), tooltip=str(doubt))

@@ -73,7 +73,9 @@ def read_labels(path: PathLike, orientation: str | None = None) -> LabelMap:
 
 
 def read_either(path: PathLike, orientation: str | None = None) -> Volume:
-    """A `LabelMap` if the file is made of flat patches of whole numbers, else a scan."""
+    """A `LabelMap` if its path says so or it is flat patches of whole numbers, else a scan."""
+    if Path(path).parent.name in ("labels", "labelsTr") or "_dseg." in Path(path).name:
+        return read_labels(path, orientation)
     volume = read_volume(path, orientation)
     if isinstance(volume, LabelMap):
         return volume

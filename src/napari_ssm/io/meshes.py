@@ -95,16 +95,33 @@ def _by_trimesh(path: Path, raw: bytes, kind: str) -> tuple[Array, Array]:
         counts = dict(re.findall(rb"element (\w+) (\d+)", raw.partition(b"end_header")[0]))
         check_count(path, int(counts.get(b"vertex", 0)), MAX_VERTICES, "vertices")
         promised = int(counts.get(b"face", 0))
-    elif kind == "obj":  # texture seams and materials would renumber the vertices
-        raw = re.sub(rb"/\S*", b"", b"\n".join(re.findall(rb"(?m)^[vf]\s.*", raw)))
+    elif kind == "obj":
+        check_count(path, raw.count(b"\nv "), MAX_VERTICES, "vertices")
+        raw = _bare_obj(raw)
     elif len(raw) != 84 + 50 * int.from_bytes(raw[80:84], "little") and not as_text:
         raise ValueError("it is not as long as it should be")
+    elif not as_text:
+        check_count(path, len(raw) // 50, 2 * MAX_VERTICES, "triangles")
     loaded = trimesh.load_mesh(
         io.BytesIO(raw), kind, process=False, maintain_order=True, fix_texture=False
     )
     if len(loaded.faces) < promised:
         raise ValueError("it has fewer faces than its header says")
     return loaded.vertices, loaded.faces
+
+
+def _bare_obj(raw: bytes) -> bytes:
+    """Only vertices and faces, since seams and materials would renumber the vertices.
+
+    A negative index counts back from its own line, where trimesh would from the file's end.
+    """
+    lines, count = re.findall(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*+([vf][ \t][^#\r\n]*)", raw), 0
+    for n, line in enumerate(lines):
+        count += line.startswith(b"v")
+        if line.startswith(b"f") and b"-" in line:
+            corners = (int(word.split(b"/")[0]) for word in line.split()[1:])
+            lines[n] = b"f " + b" ".join(b"%d" % (x + (count + 1) * (x < 0)) for x in corners)
+    return re.sub(rb"/\S*", b"", b"\n".join(lines)).replace(b"\t", b" ") + b"\n"
 
 
 def _welded(mesh: Mesh) -> Mesh:
