@@ -1,4 +1,4 @@
-"""Fuzz one of the project's own parsers, guided by coverage. Needs `pip install atheris`.
+"""Fuzz one of the project's own parsers, guided by coverage. Needs the `fuzz` extra.
 
 It stops with a non-zero exit, and keeps the input, on an error other than `SsmError`, a read of
 over 20 seconds, or more than 2 GB of memory.
