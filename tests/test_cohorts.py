@@ -84,6 +84,7 @@ TABLES = {
 @pytest.mark.parametrize("table", TABLES)
 def test_other_tools_tables_name_the_labels_that_are_there(tmp_path, table):
     others = {"README.txt": "3 scans\n", "people.csv": "name,age\na,3\n", "labels/a.nii": LABELS}
+    others["points.csv"] = "index,name,x,y,z\n1,tip,0,0,0\n"
     found = ssm.read_cohort(save(tmp_path, {table: TABLES[table], **others})).structures
     assert found == {1: Structure("Bean", 1, "#0a14c8"), 2: BOTH[1]}
 
@@ -159,7 +160,7 @@ def test_shapeworks_particles_are_a_cohort_of_landmarks(tmp_path):
     assert case.name == "a" and case.read_landmarks() == pytest.approx(points)
 
 
-def test_the_first_thalamus_lies_on_its_scans_left_thalamus(data, deep_brain, tmp_path):
+def test_a_real_first_mesh_is_placed_by_its_scan_alone_and_in_a_study(data, tmp_path):
     mesh, scan = (
         data / "interchange" / f"first_{x}" for x in ("left_thalamus.vtk", "reference.nii.gz")
     )

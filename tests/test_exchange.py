@@ -215,7 +215,7 @@ def test_the_femur_model_keeps_its_covariance_and_fits_a_femur(data, tmp_path):
         assert np.abs(nearest_on(one, other.vertices).signed_mm).mean() < 1
 
 
-def test_a_first_mesh_overlaps_the_left_thalamus_of_its_scan(data, tmp_path):
+def test_a_first_mesh_is_exported_in_scanner_space(data, tmp_path):
     scan = data / "interchange/first_reference.nii.gz"
     mesh = data / "interchange/first_left_thalamus.vtk"
     placed = ssm.read_mesh(exported(mesh, tmp_path / "a.ply", "--reference", scan))

@@ -75,7 +75,8 @@ def is_label_table(path: Path) -> bool:
     if not has_suffix(path, *SUFFIXES):
         return False
     with suppress(SsmError):
-        return next(_rows(path), None) is not None
+        first = next(_rows(path), {})
+        return bool(first) and not {"x", "axis-0"} & first.keys()  # named points
     return False
 
 
@@ -115,8 +116,6 @@ def _rows(path: Path) -> Iterator[Row]:
         tables = (find_table(path, (key, "name")) for key in ("index", "labelvalue"))
         if (rows := next((rows for rows in tables if rows is not None), None)) is None:
             raise SsmError(f"{path}: no line names the columns index, or LabelValue, and name.")
-        if rows and "axis-0" in rows[0]:
-            raise SsmError(f"{path}: holds napari's points, not the names of labels.")
         for row in rows:
             if not is_comment(row):
                 yield row | {"index": row.get("labelvalue") or row.get("index", "")}
