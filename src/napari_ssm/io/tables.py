@@ -65,7 +65,7 @@ def find_table(
                     header[named : named + unnamed] = (f"+{n + 1}" for n in range(unnamed))
                     body = (re.sub(r'" +(?=[\t,;]|$)', '"', text) for text in lines)
                     rows = csv.reader(body, strict=True, **dialect)
-                    return [_record(path, header, row) for row in rows if "".join(row).strip()]
+                    return [_record(path, header, row) for row in rows if not _is_blank(row)]
     return None
 
 
@@ -75,6 +75,11 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     if rows is None:
         raise SsmError(f"{path}: no line names the columns {' and '.join(required)}.")
     return rows
+
+
+def _is_blank(row: list[str]) -> bool:
+    """Empty, or the fence of a table that was copied from Markdown."""
+    return "".join(row).strip() in ("", "```")
 
 
 def _record(path: Path, header: list[str], row: list[str]) -> Row:
