@@ -10,6 +10,7 @@ import tempfile
 import warnings
 from argparse import ArgumentParser
 from contextlib import suppress
+from inspect import unwrap
 from pathlib import Path
 
 import atheris
@@ -23,7 +24,7 @@ def instrument():
         if name.startswith(tuple(OURS)):
             for value in vars(module).values():
                 if getattr(value, "__module__", "") == name:
-                    members = vars(value).values() if isinstance(value, type) else [value]
+                    members = vars(value).values() if isinstance(value, type) else [unwrap(value)]
                     for function in (x for x in members if hasattr(x, "__code__")):
                         atheris.instrument_func(function)
 
@@ -59,6 +60,7 @@ def main():
     logging.disable()
     warnings.simplefilter("ignore")
     limits = [f"-max_total_time={given.seconds}", "-timeout=20", "-rss_limit_mb=2048", "-seed=1"]
+    limits += ["-keep_seed=1", "-reduce_inputs=0"]  # or seeds that take the same path are lost
     atheris.Setup([sys.argv[0], str(out / "corpus"), f"-artifact_prefix={out}/", *limits], one)
     atheris.Fuzz()
 

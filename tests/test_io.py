@@ -56,9 +56,10 @@ def test_several_series_are_listed_and_any_file_of_one_picks_it(tmp_path):
     assert np.array_equal(ssm.read_volume(tmp_path / "FLAIR-3").data, DATA[..., :4] + 1)
 
 
-def test_a_truncated_last_slice_is_noticed(tmp_path):
+@pytest.mark.parametrize(("kept", "added"), [(-30, b""), (300, b""), (132, b"\2\0\0\0 greedy")])
+def test_a_damaged_last_slice_is_noticed(tmp_path, kept, added):
     last = write_dicom(tmp_path, DATA) / f"T1-{7 ^ 2}"
-    last.write_bytes(last.read_bytes()[:-30])
+    last.write_bytes(last.read_bytes()[:kept] + added)
     with pytest.raises(ssm.SsmError, match=f"{last.name}: this slice is damaged"):
         ssm.read_volume(tmp_path)
 

@@ -3,6 +3,7 @@
 SimpleITK sorts and decodes them. pydicom reads the tags that it hides.
 """
 
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from .itk import check_scalar, header_of, opened
 from .limits import check_shape
 
 _POSITION, _AXES, _INTERCEPT, _SLOPE = "0020|0032", "0020|0037", "0028|1052", "0028|1053"
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 _NUMBER, _DESCRIPTION = "0020|0011", "0008|103e"
 
 
@@ -39,13 +41,15 @@ def _series_in(folder: Path) -> tuple[str, ...]:
 def files_of(path: Path) -> list[Path]:
     """In the order of their positions: a folder's only series, or the series that a file is in."""
     folder = path if path.is_dir() else path.parent
+    for file in filter(is_dicom, sorted(folder.glob("[!.]*"))):
+        if not _is_whole(file):
+            raise SsmError(f"{file}: this slice is damaged or truncated; copy it again.")
     series = [
         [Path(name) for name in sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), uid)]
         for uid in _series_in(folder)
     ]
     if path.is_file():
-        own = next((files for files in series if path.name in {f.name for f in files}), None)
-        return _whole(own, series) if own else [path]
+        return next((files for files in series if path.name in {f.name for f in files}), [path])
     if not series:
         raise SsmError(f"{folder}: holds no DICOM series. The folders in it are not searched.")
     if len(series) > 1:
@@ -55,27 +59,24 @@ def files_of(path: Path) -> list[Path]:
             f"{'; '.join(choices)}.",
             choices,
         )
-    return _whole(series[0], series)
+    return series[0]
 
 
-def _whole(files: list[Path], series: list[list[Path]]) -> list[Path]:
-    """ITK passes over a slice that it can't read, and a lost first or last one leaves no gap."""
-    known = {file.name for listed in series for file in listed}
-    for other in files[0].parent.glob("[!.]*"):
-        if other.name not in known and is_dicom(other):
-            own, theirs = map(_identity, (files[0], other))
-            if all(b in (a, None) for a, b in zip(own, theirs, strict=True)):
-                raise SsmError(f"{other}: this slice is damaged or truncated; copy it again.")
-    return files
-
-
-def _identity(file: Path) -> tuple[str | None, str | None]:
-    """Its kind and its series, as far as it can be read."""
+def _is_whole(file: Path) -> bool:
+    """ITK passes over a truncated slice in silence, and takes all the memory that a tag claims."""
     try:
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        return header.file_meta.get("MediaStorageSOPClassUID"), header.get("SeriesInstanceUID")
-    except Exception:  # pydicom has no one error for a file that ends early
-        return None, None
+        with warnings.catch_warnings(action="ignore"):
+            header = pydicom.dcmread(file, defer_size=1024, force=True)
+    except Exception:  # pydicom has no one error for a damaged file
+        return False
+    meta, size = header.file_meta, file.stat().st_size
+    if meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+        return True
+    stored = (x for part in (meta, header) for x in part.values() if x.is_raw)
+    if any(x.length != _UNDEFINED_LENGTH and x.value_tell + x.length > size for x in stored):
+        return False
+    kind = pydicom.uid.UID(str(meta.get("MediaStorageSOPClassUID", "")), pydicom.config.IGNORE)
+    return "PixelData" in header or (len(header) > 0 and "Image Storage" not in kind.name)
 
 
 def _described(files: list[Path]) -> str:

@@ -32,6 +32,8 @@ def has_magic(path: Path, magic: bytes, at: int = 0) -> bool:
 
 
 def is_dicom(path: Path) -> bool:
+    if has_suffix(path, *VOLUME_SUFFIXES, *MESH_SUFFIXES) or not path.is_file():
+        return False
     return has_suffix(path, ".dcm", ".ima") or has_magic(path, b"DICM", 128)
 
 
