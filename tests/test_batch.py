@@ -171,3 +171,18 @@ def test_a_scan_that_changes_loses_its_acceptance_but_not_its_edited_fit(model, 
     assert runs(ssm.fit_scans(model, scan, out)) == {"case00": "superseded"}
     assert ssm.Review(out).verdict("case00") == ""
     assert [len(ssm.load_fit(path).pins) for path in (out / "superseded").iterdir()] == [1]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("0,,excluded", "'0' is not a case"),
+        ("case00,Been,excluded", "'Been' is not"),
+        ("case00,,accepted", "without its surfaces"),
+        ("case00,,maybe", "not accepted or excluded"),
+    ],
+)
+def test_a_decision_that_would_have_no_effect_is_refused(out, row, cause):
+    (out / "review.tsv").write_text(f"case,structure,decision\n{row}\n")
+    with pytest.raises(ssm.SsmError, match=cause):
+        ssm.Review(out)

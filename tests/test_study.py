@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -173,3 +174,21 @@ def test_bad_input_is_one_line_and_writes_nothing(words, cause, study, tmp_path,
     assert run(*words.split(), study, "--table", study / "people.csv", "-o", tmp_path / "o") == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line and not (tmp_path / "o").exists()
+
+
+def test_the_worked_study_runs(model_file, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "sample_volumes/synthetic", tmp_path / "sample_volumes/synthetic")
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/study.md").read_text(encoding="utf-8")
+    shell, python = (page.split(f"```{kind}\n")[1].split("```")[0] for kind in ("sh", "python"))
+    training, *commands = shell.replace("\\\n", "").splitlines()
+    assert training in (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")  # and is run there
+    shutil.copy(model_file, "beans.ssm")
+    for words in map(shlex.split, commands):
+        assert Path(words[2]).is_dir() if words[1] == "view" else run(*words[1:]) == 0
+    bean, pea = rows(Path("study-stats/summary.csv"))
+    assert float(pea["min_p_fwe"]) < 0.05 < float(bean["min_p_fwe"])
+    assert float(pea["peak_effect_mm"]) < 0 and Path("study-stats/figure.png").exists()
+    names = {}
+    exec(python, names)
+    assert names["person"].volumes[1]["z"] < -1.5

@@ -153,6 +153,11 @@ class Fit:
         return {n: mesh for n, mesh in self.meshes.items() if self.quality[n].status != "failed"}
 
     @property
+    def centre(self) -> Array:
+        """The middle of the structures, in scanner mm."""
+        return np.mean([mesh.vertices.mean(axis=0) for mesh in self.meshes.values()], axis=0)
+
+    @property
     def worst(self) -> str:
         """The structure that most needs a look: failed, then flagged, then by predicted Dice."""
         ranks = {"failed": 0, "review": 1}

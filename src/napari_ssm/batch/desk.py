@@ -64,6 +64,7 @@ class Desk:
         """Save a case's fit as it is now, in place of an earlier state that is still waiting."""
         if earlier := self._last_save.get(loaded.case):
             earlier.cancel()
+        self._ahead.pop(loaded.case, None)
         saved = self.change(partial(_save, loaded.case, loaded.editor.fit, loaded.volume))
         self._last_save = {loaded.case: saved}
         return saved

@@ -44,9 +44,9 @@ class EffectView(Container):
         self.table = table(
             "Corrected p-values over all structures. Click a row to show it alone.", 120
         )
-        self.notes = Text()
+        self.legend, self.notes = Text(), Text()
         controls = column(self.effect, self.structure, self.morph, labels=True)
-        parts = [controls, row(self.masked, self.by_p), self.table, self.notes]
+        parts = [controls, row(self.masked, self.by_p), self.legend, self.table, self.notes]
         super().__init__(widgets=parts, labels=False)
         self.margins = (0, 0, 0, 0)
         self.hide()
@@ -110,6 +110,11 @@ class EffectView(Container):
         layer.contrast_limits = layer.contrast_limits_range = limits
         layer.name = f"-log10 p of {analysis.title}" if self.by_p.value else effect.caption
         layer.colorbar.visible = True
+        self.legend.value = (
+            f"Grey is p = 1, and red p = {10 ** -limits[1]:.1g}."
+            if self.by_p.value
+            else f"Blue is {-limit:.2g} (inward), and red {limit:+.2g} (outward)."
+        )
         self.morph.tooltip = f"Move the mean surface along its normals. 1 is {effect.step_text}."
 
     def _look(self) -> None:

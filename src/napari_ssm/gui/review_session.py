@@ -35,6 +35,7 @@ class ReviewSession(Session):
         self.layers.pins.mode = self.layers.labels.mode = "pan_zoom"
         self.viewer.layers.selection.active = self.layers.pins
         self.zoom_to_fit()
+        self.move_cursor(self.fit.centre, look=True)
 
     def _show_scan(self) -> None:
         present = self.scan is not None and self.scan in self.viewer.layers

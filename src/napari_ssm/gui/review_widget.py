@@ -232,7 +232,9 @@ class ReviewWidget(Panel):
             )
             self.session.take(loaded)
             self.edit.attach(self.session)
-            self.edit.go_to(loaded.editor.fit.worst)
+            fit = loaded.editor.fit
+            if fit.quality[fit.worst].status in ("review", "failed"):
+                self.edit.go_to(fit.worst)
         following = self._undecided_after(index)
         following = (index + 1) % self.cases.count() if following is None else following
         if following != index:

@@ -60,9 +60,7 @@ class Session:
         self.written: Future[None] | None = None
         self._saved = editor.fit
         self._place = 0
-        self.cursor = np.mean(
-            [mesh.vertices.mean(axis=0) for mesh in editor.fit.meshes.values()], axis=0
-        )
+        self.cursor = editor.fit.centre
         self.gestures = Gestures(self)
         self.show()
 

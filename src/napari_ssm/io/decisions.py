@@ -57,8 +57,13 @@ def read_decisions(path: Path) -> dict[str, Decision]:
             new = Decision(old.accepted, old.excluded, old.without | {row["structure"]})
         elif word == "excluded":
             new = Decision("", True, old.without)
+        elif word == "accepted" and row.get("surfaces"):
+            new = Decision(row["surfaces"].lower(), old.excluded, old.without)
         elif word == "accepted":
-            new = Decision(row.get("surfaces", "").lower(), old.excluded, old.without)
+            raise SsmError(
+                f"{path}: {row['case']} is accepted without its surfaces. Remove that row, and "
+                "accept it with `napari-ssm view`."
+            )
         else:
             raise SsmError(
                 f"{path}: the decision on {row['case']} is '{word}', not accepted or excluded."

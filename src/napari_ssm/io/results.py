@@ -52,7 +52,18 @@ class Results:
         return read_record(self.record_path(case))
 
     def decisions(self) -> dict[str, Decision]:
-        return read_decisions(self.folder / "review.tsv")
+        """A name that a spreadsheet has changed would let an excluded scan back in unnoticed."""
+        path = self.folder / "review.tsv"
+        if found := read_decisions(path):
+            without = {name for decision in found.values() for name in decision.without}
+            strays = found.keys() - set(self.cases()) or without - {
+                s.name for s in self.structures()
+            }
+            if strays:
+                raise SsmError(
+                    f"{path}: '{min(strays)}' is not a case or structure of this folder."
+                )
+        return found
 
     def rows(self, table: str, *columns: str) -> list[dict[str, str]]:
         """The rows of one of its tables, which must have these columns besides `case`."""

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from ..archives import container
 from ..geometry.mesh import Mesh, checked
 from ..geometry.transforms import Array
@@ -66,8 +68,13 @@ class Analysis:
         return self.maps[structure][self.p_map] <= self.alpha
 
     def limit(self, effect: Effect) -> float:
-        """The end of a colour scale that is the same for all the structures."""
-        return max(float(abs(maps[effect.map]).max()) for maps in self.maps.values()) or 1.0
+        """The end of a colour scale for all the structures: the largest significant effect.
+
+        The largest of all is often where shapes vary most. It serves if nothing is significant.
+        """
+        sizes = np.concatenate([abs(self.maps[name][effect.map]) for name in self.meshes])
+        significant = np.concatenate([self.significant(name) for name in self.meshes])
+        return float(sizes[significant].max(initial=0) or sizes.max() or 1)
 
     def overview(self) -> list[list[str]]:
         """A header, and each tested structure's main findings as text."""

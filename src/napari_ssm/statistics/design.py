@@ -67,7 +67,7 @@ def design_of(formula: Formula, scans: Sequence[Values]) -> Design:
             matrix.append(np.prod([parts[name][level] for name, level in pairs], axis=0))
             named = tuple(f"{name}[{level}]" if level else name for name, level in pairs)
             meaning = ", ".join(
-                f"{name} {level} minus {levels[name][0]}" if level else f"per unit of {name}"
+                f"{name}: {level} minus {levels[name][0]}" if level else f"per unit of {name}"
                 for name, level in sorted(pairs, key=lambda pair: not pair[1])
             )
             step = np.prod([parts[name][""].std() for name, level in pairs if not level])

@@ -45,6 +45,7 @@ def figure_of(analysis: Analysis, effect: Effect) -> Figure:
         ScalarMappable(Normalize(-limit, limit), COLOURS),
         bottom.add_axes((0.25, 0.72, 0.5, 0.13)),
         location="bottom",
+        extend="both",
     )
     bar.ax.tick_params(labelsize=7)
     kind = "FDR" if analysis.p_map == "p_fdr" else "FWE"
