@@ -163,7 +163,7 @@ def dented(volume, centre, outward):
 
 
 def dent(given, work):
-    """Six places: the top, the bottom and the outer side of each part."""
+    """Six places: the top, the bottom and one side of each part."""
     model, scans, rows = ssm.load_model("hippocampus"), images(given, "hippocampus")[:40], []
     ssm.fit_scans(model, scans, work / "plain")
     cases = list(Results(work / "plain").sources().items())

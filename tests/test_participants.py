@@ -48,7 +48,8 @@ def test_scans_are_of_one_person_by_their_row_their_name_or_a_column():
 
     assert people([{"id": "P1"}, {"id": "P2"}], ["P1_a", "P1_b", "P2_a"]) == 2
     cases = ["sub-1_run-1", "sub-1_run-2"]
-    assert people([{"scan": case} for case in cases], cases) == 1
+    for column in ("scan", "participant_id"):
+        assert people([{column: case} for case in cases], cases) == 1
     assert people([{"subject": "A", "scan": "x"}, {"subject": "a", "scan": "y"}], ["x", "y"]) == 1
 
 

@@ -163,3 +163,9 @@ def test_the_family_wise_error_is_kept(study):
         found = p_values(tests, ssm.StatsOptions(permutations=40, seed=seed))
         errors += min(p.fwe[:-1].min() for p in found.values()) <= 0.05
     assert 0.02 <= errors / 300 <= 0.08
+
+
+@pytest.mark.parametrize("change", [{"group": "cn"}, {"age": lambda f: 1.0 * (f.group == "cn")}])
+def test_a_term_that_the_data_cannot_show_is_refused(change):
+    with pytest.raises(ssm.SsmError, match="does not vary, or can't be told apart"):
+        model_of(people().assign(**change), "group + age", "group")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from html import escape
+
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox, Container, FloatSlider
 from napari.components import ViewerModel
@@ -115,7 +117,9 @@ class EffectView(Container):
             if self.by_p.value
             else f"Blue is {-limit:.2g} (inward), and red {limit:+.2g} (outward)."
         )
-        self.morph.tooltip = f"Move the mean surface along its normals. 1 is {effect.step_text}."
+        self.morph.tooltip = (
+            f"<p>Move the mean along its normals. 1 is {escape(effect.step_text)}.</p>"
+        )
 
     def _look(self) -> None:
         if self.analysis is None:

@@ -82,8 +82,8 @@ def join(
     best = [next(((c, s) for s in sessions if tries[c, s]), (c, "")) for c in candidates]
     column, session = max(best, key=lambda way: sum(len(m) == 1 for m in tries[way].values()))
     matches = tries[column, session]
-    owners = [person_column] if person_column else _usual(rows[0], _PEOPLE)
-    owner = next(iter(owners), column)
+    owner = person_column or next(iter(_usual(rows[0], _PEOPLE)), column)
+    apart = bool(person_column) or owner != column
     used = {n for found in matches.values() for n in found}
     unused = [_name(row, column, session) for n, row in enumerate(rows) if n not in used]
     joined = Joined(column, {}, {}, {}, unused)
@@ -101,7 +101,7 @@ def join(
         else:
             stated = found[0][owner].casefold()
             joined.rows[case] = found[0]
-            joined.persons[case] = stated if owners else person_of(case, stated)
+            joined.persons[case] = stated if apart else person_of(case, stated)
     return joined
 
 

@@ -68,7 +68,7 @@ def tested_together(
     sample.notes += [
         f"Each structure was aligned {_ALIGNMENTS[options.align]}. Positive is outward.",
         f"P-values are two-sided, and corrected {_CORRECTIONS[options.correction]} over all "
-        f"vertices of the {len(tests)} structures tested, with {options.permutations} "
+        f"vertices of the structures tested ({len(tests)}), with {options.permutations} "
         f"Freedman-Lane permutations (seed {options.seed}). Volumes are a family of their own.",
         f"Made by napari-ssm {version('napari-ssm')}{''.join(f', model {m}' for m in models)}.",
         *["The scans were fitted with different models, which can look like an effect."]

@@ -41,7 +41,7 @@ class LinearModel:
         self.freedom = len(own) - (own.max() + 1) - others.shape[1] - self.count
         if self.freedom < 2:
             raise SsmError("too few people are left for this formula")
-        if np.linalg.svd(shares, compute_uv=False).min() < 1e-7:
+        if not self.count or np.linalg.svd(shares, compute_uv=False).min() < 1e-7:
             raise SsmError(
                 "the tested term does not vary, or can't be told apart from the other terms"
             )
