@@ -126,7 +126,7 @@ def test_corresponded_meshes_share_faces_lie_on_their_labels_and_project(
     ("words", "cause"),
     [
         ("fit scan.nii --model nothing -o out", "no such model"),
-        ("train nowhere -o m.ssm", "not a cohort"),
+        ("train . -o m.ssm", "not a cohort"),
         ("train COHORT -o m.ssm --structures Been", "no structure 'Been'. It has Bean"),
         ("train COHORT -o m.ssm --variance 2", "variance"),
         ("evaluate nowhere COHORT", "no cases.tsv"),
