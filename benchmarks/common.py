@@ -1,5 +1,9 @@
 """What the benchmarks share."""
 
+import os
+import subprocess
+import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,6 +42,23 @@ def dices(fit: ssm.Fit, truth: ssm.LabelMap) -> dict[str, float]:
 
 def grey_mean(scores: dict[str, float]) -> float:
     return float(np.mean([score for name, score in scores.items() if not name.endswith(NOT_GREY)]))
+
+
+def timed(call):
+    """Wall and CPU seconds."""
+    start = np.array([time.perf_counter(), time.process_time()])
+    call()
+    return np.array([time.perf_counter(), time.process_time()]) - start
+
+
+def process(*words):
+    """Wall seconds, CPU seconds and peak MB of a fresh Python process."""
+    start = time.perf_counter()
+    child = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def table(columns, rows) -> None:

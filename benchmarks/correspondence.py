@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import trimesh
-from common import command, table
+from common import process, table
 
 import napari_ssm as ssm
 from napari_ssm.correspondence.methods import CATALOGUE
@@ -20,6 +20,7 @@ from napari_ssm.registration.nonrigid import affine_onto, registered
 from napari_ssm.shape.deform import Deformable
 
 MODES, LANDMARKS = 10, 24
+GREY = ("Nucleus Acc", "Caudate", "Putamen", "Globus", "Thalamus", "Hippocampal", "Amygdala")
 
 
 def judged(cohort, cases):
@@ -35,7 +36,7 @@ def judged(cohort, cases):
 
 
 def compare(cohort, methods):
-    shapes, rows, marks = ssm.shapes_of(cohort), [], {}
+    shapes, rows, marks, first = ssm.shapes_of(cohort), [], {}, None
     for method in methods:
         given = replace(shapes, landmarks=marks if method == "landmarks" else {})
         start, cpu = time.perf_counter(), time.process_time()
@@ -82,10 +83,12 @@ def large(source):
         for file in (cohort / "misnumbered").glob("*.nii.gz"):
             shutil.copyfile(file, cohort / "labels" / file.name)
         names = [s.name for s in ssm.read_cohort(cohort).structures.values()]
-        grey = [name for name in names if "Ventricle" not in name and "Stem" not in name]
-        ran = command("correspond", cohort, "-o", Path(scratch) / "out", "--structures", *grey)
-    print(ran.output)
-    table(("Structures", "Seconds", "CPU seconds", "Peak MB"), [(len(grey), *ran.figures)])
+        grey = [name for name in names if name.startswith(GREY)]
+        out = Path(scratch) / "out"
+        figures = process("-m", "napari_ssm", "correspond", cohort, "-o", out, "--structures", *grey)
+        done = len(list(out.glob("*.ply"))) // len(grey)
+    cells = (done, len(grey), *(f"{figure:.0f}" for figure in figures))
+    table(("Cases", "Structures", "Seconds", "CPU seconds", "Peak MB"), [cells])
 
 
 def run(given):

@@ -7,26 +7,9 @@ import tempfile
 import time
 
 import numpy as np
-from common import cases, table
+from common import cases, process, table, timed
 
 import napari_ssm as ssm
-
-
-def timed(call):
-    """Wall and CPU seconds."""
-    start = np.array([time.perf_counter(), time.process_time()])
-    call()
-    return np.array([time.perf_counter(), time.process_time()]) - start
-
-
-def process(*words):
-    """Wall seconds, CPU seconds and peak MB of a fresh Python process."""
-    start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{words} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def run(given):

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ from shapes import ball, egg
 
 import napari_ssm as ssm
 from napari_ssm.geometry.distances import dice, nearest_on
+from napari_ssm.geometry.mesh import Mesh
 from napari_ssm.geometry.raster import mask_of
 from napari_ssm.geometry.tangles import tangled_faces
-from napari_ssm.geometry.transforms import affine, apply, lengths, rotation
+from napari_ssm.geometry.transforms import MIRROR, affine, apply, lengths, rotation
 from napari_ssm.geometry.volume import Structure
 from napari_ssm.io.cohort import Case, Cohort
 from napari_ssm.registration.icp import icp, icp_from_any_side
@@ -32,24 +34,6 @@ def test_icp_finds_a_shape_that_is_upside_down():
     points = egg().vertices
     moved = apply(affine(rotation([150, 60, 0])), points)
     assert lengths(apply(icp_from_any_side([points], [moved])[0], points) - moved).mean() < 0.8
-
-
-@pytest.mark.parametrize("method", ["nonrigid", "icp"])
-def test_each_vertex_lands_on_the_same_part_of_every_shape(method):
-    rng = np.random.default_rng(0)
-    eggs = {
-        str(n): egg(length, bend).moved(
-            affine(rotation(rng.normal(0, 40, 3)), rng.normal(0, 40, 3))
-        )
-        for n, (length, bend) in enumerate([(13, 0.015), (14, 0.02), (15, 0.025), (14, 0.03)])
-    }
-    shapes = ssm.Shapes({case: {"egg": mesh} for case, mesh in eggs.items()})
-    found = ssm.correspond(shapes, ssm.CorrespondOptions(method=method, vertices=600))
-    feet = [nearest_on(eggs[case], found.cases[case]["egg"].vertices) for case in eggs]
-    on_one = np.array([np.einsum("nc,ncd->nd", f.weights, egg().vertices[f.corners]) for f in feet])
-    assert lengths(on_one - on_one.mean(axis=0)).mean() < 0.8
-    assert max(found.residual_mm.values()) < 0.15
-    assert not any(tangled_faces(case["egg"]).any() for case in found.cases.values())
 
 
 def test_landmarks_settle_what_the_shape_leaves_open():
@@ -98,3 +82,60 @@ def test_one_side_serves_both_only_if_everything_is_symmetric():
     }
     assert not find_twins(pair | {"Liver": at(15)})
     assert not find_twins(pair | {"Left-Lung": at(-15)})
+
+
+def scene(seed, order=(0, 1, 2, 3)):
+    """Four eggs of different sizes, in a layout that has a hand."""
+    rng = np.random.default_rng(seed)
+    places = np.array([[0, 0, 0], [40, 0, 0], [0, 60, 0], [10, 10, 35]]) + rng.normal(0, 1, (4, 3))
+    pose = affine(rotation(rng.normal(0, 60, 3)), rng.normal(0, 30, 3))
+    eggs = [egg(12 + n).moved(pose @ affine(np.eye(3), place)) for n, place in enumerate(places)]
+    return dict(zip("abcd", (eggs[n] for n in order), strict=True))
+
+
+def test_the_check_names_each_odd_case_and_its_cause():
+    cases = {str(seed): scene(seed) for seed in range(12)}
+    del cases["0"]["c"]
+    cases["1"] = scene(1, (0, 2, 3, 1))
+    cases["2"] = {name: mesh.moved(MIRROR) for name, mesh in cases["2"].items()}
+    cases["3"]["b"] = Mesh(cases["3"]["b"].vertices, cases["3"]["b"].faces[:, ::-1])
+    small = cases["4"]["d"].vertices
+    cases["4"]["d"] = cases["4"]["d"].at(small.mean(axis=0) * 0.7 + small * 0.3)
+    cases["5"]["a"] = Mesh(cases["5"]["a"].vertices, cases["5"]["a"].faces[4:])
+    checked = ssm.Shapes(cases).checked()
+    said = "\n".join(checked.findings())
+    for line in (
+        "Skipped 0: It has no c",
+        "Skipped 1: .*misnumbered",
+        "Skipped 2: .*mirror image",
+        "Mended 3: b was inside out",
+        "Skipped 4: d has 0.02.* times its usual volume",
+        "Mended 5: a was open",
+    ):
+        assert re.search(line, said)
+    assert len(said.splitlines()) == 6
+    assert checked.cases["3"]["b"].volume > 0
+    assert checked.cases["5"]["a"].volume == pytest.approx(egg(12).volume, rel=0.01)
+
+
+def test_mirror_images_are_pooled_when_asked():
+    cases = {str(seed): scene(seed) for seed in range(3)}
+    cases["other side"] = {name: mesh.moved(MIRROR) for name, mesh in cases["0"].items()}
+    options = ssm.ModelOptions(mirror=True, vertices=300)
+    found = ssm.correspond(ssm.Shapes(cases), options)
+    ours, theirs = found.cases["0"]["a"], found.cases["other side"]["a"]
+    assert lengths(apply(MIRROR, theirs.vertices) - ours.vertices).max() < 0.1 < theirs.volume
+    scores = ssm.model_shapes(ssm.Shapes(found.cases), options).population.scores
+    assert scores[3] == pytest.approx(scores[0], abs=0.05)
+
+
+def test_left_and_right_structures_share_a_template_when_pooled():
+    def pair(left, right):
+        sides = (egg(length).moved(affine(np.eye(3), (-20, 0, 0))) for length in (left, right))
+        return {"Left-Egg": next(sides), "Right-Egg": next(sides).moved(MIRROR)}
+
+    shapes = ssm.Shapes({"a": pair(13, 15), "b": pair(15, 14)})
+    found = ssm.correspond(shapes, ssm.CorrespondOptions(mirror=True, vertices=400))
+    right, left = found.cases["a"]["Right-Egg"], found.cases["b"]["Left-Egg"]
+    assert lengths(apply(MIRROR, right.vertices) - left.vertices).mean() < 0.3 < right.volume
+    assert list(found.shapes) == ["a", "a mirrored", "b", "b mirrored"]

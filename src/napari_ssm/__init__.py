@@ -27,16 +27,17 @@ if TYPE_CHECKING:
     from .io.landmarks import read_landmarks, write_landmarks
     from .io.meshes import read_mesh, write_mesh
     from .model import Model
-    from .options import CorrespondOptions, TrainOptions
+    from .options import CorrespondOptions, ModelOptions, TrainOptions
     from .projection import project
     from .samples import sample_scan, write_synthetic_cohort
-    from .shape.model import ShapeModel, build_shape_model
     from .statistics.analysis import Analysis, load_analysis
     from .statistics.groups import analyse
     from .statistics.norm import against_norm
     from .statistics.writing import write_analysis
     from .study_options import BatchOptions, CohortOptions, StatsOptions
-    from .training import train_model
+    from .shape.model import ShapeModel, build_shape_model, model_metrics
+    from .shape.completion import complete
+    from .training import model_shapes, train_model
 
 _MODULES = {
     "archives.fits": ("load_fit", "save_fit"),
@@ -59,16 +60,17 @@ _MODULES = {
     "io.landmarks": ("read_landmarks", "write_landmarks"),
     "io.meshes": ("read_mesh", "write_mesh"),
     "model": ("Model",),
-    "options": ("CorrespondOptions", "TrainOptions"),
+    "options": ("CorrespondOptions", "ModelOptions", "TrainOptions"),
     "projection": ("project",),
     "samples": ("sample_scan", "write_synthetic_cohort"),
-    "shape.model": ("ShapeModel", "build_shape_model"),
     "statistics.analysis": ("Analysis", "load_analysis"),
     "statistics.groups": ("analyse",),
     "statistics.norm": ("against_norm",),
     "statistics.writing": ("write_analysis",),
     "study_options": ("BatchOptions", "CohortOptions", "StatsOptions"),
-    "training": ("train_model",),
+    "shape.model": ("ShapeModel", "build_shape_model", "model_metrics"),
+    "shape.completion": ("complete",),
+    "training": ("model_shapes", "train_model"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -18,6 +18,7 @@ from .options import SearchOptions
 from .registration.locator import Locator
 from .shape.deform import Deformable
 from .shape.model import ShapeModel
+from .shape.population import Population
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,7 @@ class Model:
     calibration: Calibration | None = None
     provenance: Mapping[str, Any] = field(default_factory=dict)
     search: SearchOptions = field(default_factory=SearchOptions)
+    population: Population | None = None
 
     @cached_property
     def deformables(self) -> dict[str, Deformable]:

@@ -1,10 +1,12 @@
 """Every option, declared once. Flags, forms, tooltips and saved provenance come from these."""
 
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .errors import SsmError
+
+AnyOptions = TypeVar("AnyOptions", bound="Options")
 
 
 class Options(BaseModel):
@@ -18,6 +20,10 @@ class Options(BaseModel):
             raise SsmError(
                 f"Option {first['loc'][0]}={first['input']!r}: {first['msg']}."
             ) from error
+
+    def part(self, kind: type[AnyOptions]) -> AnyOptions:
+        """Those of these options that another class declares."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
 
 
 Pose = Literal["rigid", "similarity", "affine"]

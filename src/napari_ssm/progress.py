@@ -1,9 +1,10 @@
 """One callback for progress. It cancels the work by raising `Cancelled`."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from .cores import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,7 +29,7 @@ def counted(items: Sequence[T], task: str, progress: Progress) -> Iterator[T]:
 
 def mapped(work: Callable[[T], R], items: Sequence[T], task: str, progress: Progress) -> list[R]:
     """Do some work on each item, in threads. Progress is reported from the caller's thread."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
     try:
         futures = [pool.submit(work, item) for item in items]
         return [future.result() for future in counted(futures, task, progress)]

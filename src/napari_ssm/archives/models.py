@@ -19,6 +19,8 @@ from ..shape import limits
 from ..shape.decompositions import CURVATURES
 from ..shape.model import ShapeModel
 from . import container, statismo
+from ..shape.metrics import Metrics
+from ..shape.population import Population
 from .migrations import current_model
 
 _KIND = "napari-ssm model"
@@ -41,6 +43,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "structures": [asdict(structure) for structure in model.structures],
         "twins": model.twins,
         "shape": _stored_shape(model.shape),
+        "population": model.population and _stored_population(model.population),
         "search": model.search.model_dump(),
         "locator": model.locator and asdict(model.locator),
         "appearance": appearance and {"method": appearance.name, **appearance.state()},
@@ -61,6 +64,14 @@ def _restored_shape(stored: dict[str, Any]) -> ShapeModel:
     return ShapeModel(
         **stored | {"limit": limit, "curvature": curvature and CURVATURES.restored(curvature)}
     )
+
+
+def _stored_population(population: Population) -> dict[str, Any]:
+    return {"scores": population.scores, "metrics": population.metrics and asdict(population.metrics)}
+
+
+def _restored_population(stored: dict[str, Any]) -> Population:
+    return Population(stored["scores"], stored["metrics"] and Metrics(**stored["metrics"]))
 
 
 @cache
@@ -97,7 +108,8 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
             calibration and Calibration(**calibration),
             stored["provenance"],
             SearchOptions(**stored["search"]),
+            stored["population"] and _restored_population(stored["population"]),
         )
         for structure in model.structures:
-            checked(model.deformables[structure.name].mesh)
+            checked(model.deformables[structure.name].mesh, model.shape.mean.shape[1])
         return model

@@ -1,49 +1,104 @@
-"""A cohort's corresponded shapes, from its folder to an output folder."""
+"""Corresponded shapes, their model and completed shapes, as files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..archives.models import save_model
-from ..correspondence.register import Correspondence, correspond
-from ..correspondence.shapes import shapes_of
+from ..correspondence.register import Correspondence
 from ..errors import SsmError
 from ..geometry.volume import Structure
-from ..io.cohort import Cohort
+from ..io.files import case_name, file_safe, replacing
+from ..io.meshes import write_mesh
+from ..io.records import Rows
 from ..io.results import Results
 from ..io.tables import write_table
-from ..options import CorrespondOptions
-from ..progress import Progress, silent
-from ..training import shapes_only
-from .fits import Rows, write_meshes
+from ..model import Model
+from ..options import Pose, ShapeOptions
+from ..shape.completion import Completion
+from ..shape.metrics import Metrics
+from ..training.shapes import identity, shapes_only
+from .folder import write_meshes
 
 
-def correspond_cohort(
-    cohort: Cohort, out: Path, options: CorrespondOptions, progress: Progress = silent
-) -> Correspondence:
-    """Correspond a cohort's labels, and write the result."""
-    found = correspond(shapes_of(cohort, progress), options, progress)
-    sources = cohort.sources
-    write_correspondence(found, tuple(cohort.structures.values()), sources, out)
-    return found
+def check_target(out: Path, structures: Sequence[Structure], sources: Mapping[str, Path]) -> None:
+    """Refuse a folder that `write_correspondence` would spoil."""
+    if any(out.glob("*.ssmfit")):
+        raise SsmError(f"{out}: holds fits, whose templates differ; choose another folder.")
+    if out.resolve() in {path.parent.resolve() for path in sources.values() if path.parent.name}:
+        raise SsmError(f"{out}: holds the shapes that are read; choose another folder.")
+    Results(out).check_takes(structures)
 
 
 def write_correspondence(
-    found: Correspondence, structures: Sequence[Structure], sources: Mapping[str, Path], out: Path
+    found: Correspondence,
+    structures: Sequence[Structure],
+    sources: Mapping[str, Path],
+    out: Path,
+    pose: Pose = "similarity",
 ) -> None:
-    """Write each case's meshes, `residuals.csv`, and their model as `shapes.ssm`."""
+    """Write each case's meshes, `residuals.csv` worst first, and their model as `shapes.ssm`."""
+    check_target(out, structures, sources)
     results = Results(out)
-    if any(out.glob("*.ssmfit")):
-        raise SsmError(f"{out}: holds fits, whose templates differ; choose another folder.")
     names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
     meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
     for case in results.cases():  # also clears the meshes of an earlier run's template
         write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
-    rows: Rows = [
-        {"case": names[c], "residual_mm": round(mm, 3)} for c, mm in found.residual_mm.items()
+    rows: Rows = [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
+    rows += [
+        {"case": names[case], "residual_mm": round(found.residual_mm[case], 3)}
+        for case in found.worst_first
     ]
-    rows += [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
     write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note"))
-    if len(meshes) > 1:
-        model = shapes_only(list(meshes.values()), name="shapes")
-        save_model(replace(model, structures=tuple(structures)), out / "shapes.ssm")
+    if len(found.shapes) > 1:
+        save_model(shapes_only(found.shapes, ShapeOptions(pose=pose), structures), out / "shapes.ssm")
+
+
+def write_model(model: Model, path: Path) -> list[Path]:
+    """Save a model that has just been built, with its cases' scores and its metrics beside it."""
+    population = model.population
+    assert population is not None
+    scores, table, chart = (
+        path.with_name(f"{path.stem}_{end}") for end in ("scores.csv", "metrics.csv", "metrics.png")
+    )
+    save_model(replace(model, about=replace(model.about, name=path.stem)), path)
+    columns = ["case", *(f"mode_{n + 1}" for n in range(model.shape.modes))]
+    cells = zip(population.names, population.scores.astype(float).round(4).tolist(), strict=True)
+    write_table(scores, [dict(zip(columns, [n, *x], strict=True)) for n, x in cells], columns)
+    if population.metrics is None or not (rows := population.metrics.table()):
+        return [path, scores]
+    write_table(table, rows, list(rows[0]))
+    _write_chart(population.metrics, chart)
+    return [path, scores, table, chart]
+
+
+def _write_chart(metrics: Metrics, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from ..charts import METRICS, draw_metric
+
+    figure = Figure((10, 3), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(METRICS)), METRICS, strict=True):
+        draw_metric(axes, metrics, name)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=200)
+
+
+def posterior_model(found: Completion, model: Model) -> Model:
+    """A completion as a model to explore, under its source's credit and licence."""
+    about = replace(model.about, name="posterior", source="", digest=identity(found.model))
+    return Model(model.structures, found.model, about, provenance=model.provenance)
+
+
+def write_completion(found: Completion, model: Model, part: Path, out: Path) -> None:
+    """Write the meshes, each vertex's uncertainty, and the posterior as a model."""
+    case, columns = case_name(part), ("structure", "vertex", "sigma_mm")
+    for name, mesh in found.meshes.items():
+        write_mesh(mesh, out / f"{case}_{file_safe(name)}.ply")
+    rows = (
+        dict(zip(columns, (name, vertex, round(mm, 3)), strict=True))
+        for name, sigma in found.sigma_mm.items()
+        for vertex, mm in enumerate(sigma.tolist())
+    )
+    write_table(out / f"{case}_sigma.csv", rows, columns)
+    save_model(posterior_model(found, model), out / f"{case}_posterior.ssm")

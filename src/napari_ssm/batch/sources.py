@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..correspondence.shapes import labels_of
 from ..errors import SsmError
 from ..fit import Fit
 from ..fitting import fit_labels, fit_model
-from ..geometry.volume import Volume
+from ..geometry.volume import Structure, Volume
 from ..io import bids
 from ..io.cohort import Case, volumes_in
 from ..io.files import has_suffix, is_dicom
@@ -39,20 +40,23 @@ class ScanSource:
 class LabelSource:
     case: Case
     values: Mapping[str, int]
+    structures: Mapping[int, Structure]
 
     def inputs(self, model: str) -> Inputs:
-        parts = [part for part in (self.case.labels, self.case.image) if part is not None]
+        given = (self.case.labels, *self.case.meshes.values(), self.case.image)
+        parts = [part for part in given if part is not None]
         files = [part for part in parts if isinstance(part, Path)]
         if len(files) < len(parts):  # what is only in memory is always fitted again
             return Inputs(model=model)
         values = " ".join(map(str, self.values.values()))
-        return _inputs(files, model, {"orientation": self.case.orientation or "", "labels": values})
+        said = {"orientation": self.case.orientation or "", "space": self.case.space or ""}
+        return _inputs(files, model, said | {"labels": values})
 
     def read(self) -> Volume | None:
         return self.case.read_image() if self.case.image else None
 
     def fit(self, model: Model, volume: Volume | None) -> Fit:
-        return fit_labels(model, self.case.read_labels(), volume, self.values)
+        return fit_labels(model, labels_of(self.case, self.structures), volume, self.values)
 
 
 Source = ScanSource | LabelSource

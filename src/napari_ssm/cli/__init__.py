@@ -22,6 +22,8 @@ COMMANDS = (
     "norm",
     "train",
     "correspond",
+    "model",
+    "complete",
     "evaluate",
     "project",
     "export",

@@ -1,13 +1,12 @@
-"""Turn labels into corresponded meshes."""
+"""Turn labels or meshes into corresponded meshes."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..errors import SsmError
 from ..options import CorrespondOptions
 from .flags import MODELS, add_options, add_shared, options_from
-from .terminal import progress_bar, report
+from .terminal import checked_shapes, progress_bar, report
 
 EXAMPLE = "sample_volumes/synthetic -o shapes"
 
@@ -22,24 +21,25 @@ def arguments(parser: ArgumentParser) -> None:
 def run(given: Namespace) -> int:
     from ..archives.models import load_model
     from ..batch.fits import fit_cohort_labels
-    from ..batch.shapes import correspond_cohort
+    from ..batch.shapes import check_target, write_correspondence
+    from ..correspondence.register import correspond
     from ..io.cohort import read_cohort
 
-    cohort = read_cohort(given.cohort, given.orientation).only(given.structures)
-    options = options_from(given, CorrespondOptions)
-    if given.model and options != CorrespondOptions():
-        raise SsmError(
-            "--model brings its own template, so --method, --pose and --vertices don't apply."
-        )
-    with progress_bar() as progress:
-        if given.model:
+    cohort = read_cohort(given.cohort, given.orientation, given.space).only(given.structures)
+    options, structures = options_from(given, CorrespondOptions), list(cohort.structures.values())
+    if given.model:
+        if options != CorrespondOptions():
+            raise SsmError("--model brings its own template, so the advanced options don't apply.")
+        with progress_bar() as progress:
             model = load_model(given.model)
             rows = fit_cohort_labels(model, cohort, given.out, given.overwrite_edits, progress)
-            return report(rows, given.out)
-        found = correspond_cohort(cohort, given.out, options, progress)
-    for case, cause in found.skipped.items():
-        print(f"Skipped {case}: {cause}", file=sys.stderr)
-    worst = max(found.residual_mm, key=found.residual_mm.__getitem__)
+        return report(rows, given.out)
+    check_target(given.out, structures, cohort.sources)
+    shapes = checked_shapes(cohort, options.mirror)
+    with progress_bar() as progress:
+        found = correspond(shapes, options, progress)
+    write_correspondence(found, structures, cohort.sources, given.out, options.pose)
+    worst = (f"{case} {found.residual_mm[case]:.2f}" for case in found.worst_first[:5])
     print(f"Corresponded {len(found.cases)} cases into {given.out}.")
-    print(f"The worst residual is {found.residual_mm[worst]:.2f} mm, in {worst}.")
+    print(f"The worst residuals in mm: {', '.join(worst)}. residuals.csv ranks them all.")
     return 0

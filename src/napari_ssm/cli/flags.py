@@ -4,16 +4,16 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
-from ..options import Options
+from ..errors import SsmError
+from ..options import AnyOptions, Options
 
-AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 MODELS = (
     "a .ssm file, or a bundled model: hippocampus, for crops, or deep-brain, which is for "
     "non-commercial use and follows Neuromorphometrics' protocol, not FreeSurfer's"
 )
 _SHARED: dict[str, dict[str, Any]] = {
-    "cohort": {"type": Path, "help": "a folder with images/, labels/ and dseg.tsv"},
+    "cohort": {"type": Path, "help": "a folder with labels/ or meshes/, images/ and dseg.tsv"},
     "results": {"type": Path, "metavar": "OUT", "help": "a folder written by fit or correspond"},
     "--structures": {"nargs": "+", "default": [], "metavar": "NAME", "help": "only these"},
     "--orientation": {
@@ -26,6 +26,12 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "--overwrite-edits": {"action": "store_true", "help": "replace fits that have been edited"},
 }
+
+
+def model_target(path: Path) -> Path:
+    if path.suffix != ".ssm" or path.is_dir():
+        raise SsmError(f"{path}: the model must be a file whose name ends in .ssm.")
+    return path
 
 
 def options_from(given: Namespace, kind: type[AnyOptions]) -> AnyOptions:

@@ -11,6 +11,8 @@ from ..progress import Progress
 
 if TYPE_CHECKING:
     from ..statistics.analysis import Analysis
+    from ..correspondence.shapes import Shapes
+    from ..io.cohort import Cohort
 
 _MOST_FLAGS = 40
 _LOGGED = {"Fitting": 20, "Permuting": 20_000}  # the fewest steps that are worth lines in a log
@@ -35,6 +37,17 @@ def progress_bar() -> Iterator[Progress]:
                 print(f"{task}: {done} of {total}", file=sys.stderr)
 
         yield show
+
+
+def checked_shapes(cohort: "Cohort", mirror: bool) -> "Shapes":
+    """Read a cohort's shapes, and print what its check finds before the work starts."""
+    from ..correspondence.shapes import shapes_of
+
+    with progress_bar() as progress:
+        shapes = shapes_of(cohort, progress)
+    for line in shapes.findings(mirror):
+        print(line, file=sys.stderr)
+    return shapes
 
 
 def report(rows: list[dict[str, Any]], out: Path) -> int:

@@ -4,9 +4,8 @@ import shutil
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..errors import SsmError
 from ..options import TrainOptions
-from .flags import MODELS, add_options, add_shared, options_from
+from .flags import MODELS, add_options, add_shared, model_target, options_from
 from .terminal import progress_bar
 
 EXAMPLE = "sample_volumes/synthetic -o beans.ssm --steps 300"
@@ -24,23 +23,19 @@ def run(given: Namespace) -> None:
     from ..io.cohort import read_cohort
     from ..training import accuracy_report, train_model
 
-    if given.out.suffix != ".ssm" or given.out.is_dir():
-        raise SsmError(f"{given.out}: the model must be a file whose name ends in .ssm.")
-    options, cohort = (
-        options_from(given, TrainOptions),
-        read_cohort(given.cohort, given.orientation),
-    )
-    checkpoints = given.out.with_suffix(".ssm.training")
+    out, options = model_target(given.out), options_from(given, TrainOptions)
+    cohort = read_cohort(given.cohort, given.orientation, given.space)
+    checkpoints = out.with_suffix(".ssm.training")
     with progress_bar() as progress:
         model = train_model(
             cohort,
             options,
-            name=given.out.stem,
+            name=out.stem,
             structures=given.structures,
             start=given.start and load_model(given.start),
             checkpoints=checkpoints,
             progress=progress,
         )
-    save_model(model, given.out)
+    save_model(model, out)
     shutil.rmtree(checkpoints, ignore_errors=True)
-    print(f"Wrote {given.out}.\n{accuracy_report(model)}")
+    print(f"Wrote {out}.\n{accuracy_report(model)}")

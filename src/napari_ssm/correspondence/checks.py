@@ -15,7 +15,8 @@ Cases = Mapping[str, Mapping[str, Mesh]]
 _LEAST_CASES = 3  # to tell which of them is the odd one
 _SIZE_FACTORS = (5.0, 15.0)  # of volume; the wider one holds where the cohort itself varies much
 _MISPLACED = 0.3  # of the layout's width
-_MIRRORED = 0.72  # the share of its gap that a case must come down to in the mirror
+_MIRRORED = 0.82  # the share of its gap that a case must come down to in the mirror
+_HANDED = 0.12  # the least log of that share, either way, in nine tenths of a cohort that has a hand
 _REFERENCES = 3
 
 
@@ -102,6 +103,7 @@ def handedness(
         for case, cause in named.items()
         if cause and not (few and gains[case] > 1 / _MIRRORED)  # which is only turned round
     }
-    if 2 * len(swapped) >= len(cases):
+    handed = np.quantile(np.abs(np.log(list(gains.values()))), 0.1, method="lower") > _HANDED
+    if 2 * len(swapped) >= len(cases) or not handed or len(cases) < _LEAST_CASES:
         return frozenset(), swapped
     return frozenset(case for case, gain in gains.items() if gain < _MIRRORED), swapped

@@ -16,7 +16,7 @@ from ..registration.symmetry import side_of, twin_names
 from .methods import method_for
 from .poses import landmarks_in, nearest_structures, poses_by_points, poses_of
 from .shapes import Shapes
-from .sides import MIRRORED, UNPOOLED, both_sides, left_sides
+from .sides import MIRRORED, both_sides, left_sides
 from .task import Task
 
 
@@ -65,8 +65,7 @@ def correspond(
         if any(map(side_of, twins)):
             lone = next(name for name in shapes.names if name not in twins)
             raise SsmError(f"To pool the sides, {lone} needs its twin; or leave it out.")
-        unpooled = dict.fromkeys(() if options.mirror else shapes.mirrored or (), UNPOOLED)
-        return _correspond(shapes.without(unpooled), options, progress)
+        return _correspond(shapes if options.mirror else shapes.unpooled(), options, progress)
 
     swapped = "Its left and right are swapped."
     shapes = shapes.without(dict.fromkeys(shapes.mirrored or (), swapped))

@@ -8,9 +8,10 @@ import numpy as np
 from ..errors import SsmError
 from ..geometry.mending import mended
 from ..geometry.mesh import Mesh
+from ..geometry.raster import rasterise
 from ..geometry.surfacing import label_surface
 from ..geometry.transforms import Array
-from ..geometry.volume import LabelMap, Structure, occupied_box
+from ..geometry.volume import Grid, LabelMap, Structure, occupied_box
 from ..io.cohort import Case, Cohort
 from ..progress import Progress, mapped, silent
 from ..shape.model import hand_of
@@ -65,6 +66,20 @@ class Shapes:
         mirrored = self.mirrored and self.mirrored.intersection(cases)
         return replace(self, cases=cases, skipped=skipped, mirrored=mirrored)
 
+    def unpooled(self) -> "Shapes":
+        """Without the mirror images."""
+        cause = "It is a mirror image of the other cases. To pool both sides, choose mirror."
+        return self.without(dict.fromkeys(sorted(self.mirrored or ()), cause))
+
+    def findings(self, mirror: bool = False) -> list[str]:
+        """A line for each case that the check has named."""
+        shapes = self if mirror else self.unpooled()
+        return [
+            *(f"Skipped {case}: {cause}" for case, cause in shapes.skipped.items()),
+            *(f"Mended {case}: {flaw}" for case, flaw in shapes.mended.items()),
+            *(f"Mirrored {case} to match the rest." for case in sorted(shapes.mirrored or ())),
+        ]
+
     def checked(self, progress: Progress = silent, names: tuple[str, ...] = ()) -> "Shapes":
         """Mend open and inside-out meshes, find mirror images, and set the unusable aside.
 
@@ -108,6 +123,20 @@ def surfaces_of(labels: LabelMap, structures: Mapping[int, Structure]) -> dict[s
         except SsmError as error:
             raise SsmError(f"{error} It stands for {structure.name}.") from error
     return surfaces
+
+
+def labels_of(case: Case, structures: Mapping[int, Structure]) -> LabelMap:
+    """A case's label map. Meshes are drawn into one, much finer than they are."""
+    if case.labels is not None:
+        return case.read_labels()
+    meshes = case.read_meshes()
+    closed = {v: mended(meshes[s.name])[0] for v, s in structures.items() if s.name in meshes}
+    if not closed:
+        raise SsmError(f"{case.name}: has no mesh of any of the structures.")
+    bounds = np.vstack([mesh.bounds for mesh in closed.values()])
+    finest = np.sqrt(min(mesh.area for mesh in closed.values())) / 50
+    cell = max(finest, np.ptp(bounds, axis=0).prod() ** (1 / 3) / 200)
+    return replace(rasterise(closed, Grid.around(bounds, cell, 2 * cell)), path=case.source)
 
 
 def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:

@@ -11,7 +11,6 @@ from .shapes import Shapes
 MIRRORED = "\0mirrored"
 """Ends the name of a case's mirror image."""
 
-UNPOOLED = "It is a mirror image of the other cases. To pool both sides, add --mirror."
 
 
 def left_sides(shapes: Shapes, twins: Mapping[str, str]) -> Shapes:

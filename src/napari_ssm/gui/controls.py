@@ -30,10 +30,9 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from ..options import Options
+from ..options import AnyOptions, Options
 from ..shape.limits.box import LIMIT_SD
 
-AnyOptions = TypeVar("AnyOptions", bound=Options)
 
 
 class Text(Label):

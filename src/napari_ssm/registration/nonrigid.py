@@ -15,10 +15,13 @@ _STAGES = (Stage(4, 0), Stage(1, 0, 300), Stage(2, 0, 30), Stage(2, 0, 3), Stage
 _NORMAL_WEIGHT = 1.5
 
 
-def nonrigid_icp(template: Deformable, target: Mesh, guide: Observations | None = None) -> Mesh:
+def nonrigid_icp(
+    template: Deformable, target: Mesh, guide: Observations | None = None, start: Mesh | None = None
+) -> Mesh:
     """Deform a template onto a surface that is already roughly aligned with it.
 
-    The `guide`, such as landmarks, is observed in every iteration beside the closest points.
+    The `guide`, such as landmarks, is observed in every iteration beside the closest points. A
+    `start` that already lies on the surface is only tightened.
     """
     voxel = template.mesh.spacing / 1.5
 
@@ -42,7 +45,7 @@ def nonrigid_icp(template: Deformable, target: Mesh, guide: Observations | None 
         seen = Observations(vertex, direction, target.vertices[match], sigma * voxel)
         return seen + guide if guide else seen
 
-    *_, last = template.steps(observe, _STAGES, voxel)
+    *_, last = template.steps(observe, _STAGES[-1:] if start else _STAGES, voxel, start)
     return last.mesh
 
 

@@ -18,6 +18,7 @@ from . import decompositions, limits
 from .decompositions import Curvature
 from .limits import Limit
 from .limits.box import LIMIT_SD, Box
+from .metrics import Metrics, metrics_of
 from .procrustes import align, procrustes, to_tangent_space
 
 Shape = Mapping[str, Mesh] | Array
@@ -188,6 +189,11 @@ def model_of(aligned: Array, like: Shape, options: ShapeOptions) -> ShapeModel:
         return model
     scores = np.array([model.scores_of(points) for points in aligned])
     return replace(model, limit=limits.CATALOGUE[options.limit].learn(scores))
+
+
+def model_metrics(shapes: Sequence[Shape], pose: Pose = "similarity") -> Metrics:
+    """Compactness, generalisation and specificity of corresponded shapes."""
+    return metrics_of(aligned_shapes(shapes, ShapeOptions(pose=pose)))
 
 
 def build_shape_model(

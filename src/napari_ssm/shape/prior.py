@@ -51,7 +51,7 @@ class Prior:
         centred, axes = mean - mean.mean(axis=0), mean.shape[1]
         radius = np.sqrt(np.vdot(centred, centred) / len(mean))
         poses = np.hstack([np.full((len(mean), 1), _SHIFT * radius), _STRETCH * centred])
-        bends = _BEND * radius * _smooth_functions(centred / (_BEND_LENGTH * radius))
+        bends = _BEND * radius * smooth_functions(centred / (_BEND_LENGTH * radius))
         functions = np.hstack([bends, poses]) if bend else poses
         count = 0 if learned is None else learned.shape[2]
         basis = np.zeros((*mean.shape, count + functions.shape[1] * axes), np.float32)
@@ -77,7 +77,7 @@ class Prior:
         return np.linalg.qr(np.transpose(shifts + turns))[0]
 
 
-def _smooth_functions(points: Array) -> Array:
+def smooth_functions(points: Array) -> Array:
     """The leading eigenfunctions of a unit Gaussian kernel, by Nyström's method."""
     knots = points[:: max(1, len(points) // _KNOTS)]
     across, within = (np.exp(-cdist(x, knots, "sqeuclidean") / 2) for x in (points, knots))

@@ -1,5 +1,6 @@
 """Training a model on a cohort, or adapting one to it."""
 
-from .pipeline import accuracy_report, shapes_only, train_model
+from .pipeline import accuracy_report, train_model
+from .shapes import model_shapes
 
-__all__ = ["accuracy_report", "shapes_only", "train_model"]
+__all__ = ["accuracy_report", "model_shapes", "train_model"]

@@ -6,20 +6,27 @@ from dataclasses import replace
 import numpy as np
 
 from ..appearance.scene import Example
-from ..correspondence.shapes import Shapes, shapes_of
+from ..correspondence.shapes import Shapes, labels_of, shapes_of
 from ..correspondence.sides import MIRRORED, left_sides
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import MIRROR, Array, apply
-from ..geometry.volume import LabelMap, Volume
+from ..geometry.volume import LabelMap, Structure, Volume
 from ..io.cohort import Case, Cohort
 from ..model import Model
 from ..progress import Progress, counted
+from ..registration.symmetry import side_of, twin_names
 
 
-def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
-    """The surfaces of the cases whose scans can be read too, and cover their labels."""
+def usable_shapes(cohort: Cohort, mirror: bool, progress: Progress) -> tuple[Cohort, Shapes]:
+    """The cases whose scans can be read too, and cover their labels; and their surfaces.
+
+    Mirror images of the rest are mirrored back if `mirror` says so, and otherwise left out.
+    """
     shapes = shapes_of(cohort, progress)
+    if mirror and not any(map(side_of, twin_names(shapes.names))):
+        cohort, shapes = _all_one_way(cohort, shapes)
+    shapes = shapes.unpooled()
     skipped = dict.fromkeys(cohort.unlabelled, "It has a scan but no labels.") | dict(
         shapes.skipped
     )
@@ -34,7 +41,19 @@ def usable_shapes(cohort: Cohort, progress: Progress) -> Shapes:
         except SsmError as error:
             skipped[case.name] = str(error)
     cases = {name: surfaces for name, surfaces in shapes.cases.items() if name not in skipped}
-    return replace(shapes, cases=cases, skipped=skipped)
+    return cohort, replace(shapes, cases=cases, skipped=skipped)
+
+
+def _all_one_way(cohort: Cohort, shapes: Shapes) -> tuple[Cohort, Shapes]:
+    cases, surfaces, marks = list(cohort.cases), dict(shapes.cases), dict(shapes.landmarks)
+    for n, case in enumerate(cases):
+        if case.name in (shapes.mirrored or ()) and case.image is not None:
+            labels, image = labels_of(case, cohort.structures), case.read_image()
+            cases[n] = Case(case.name, labels.moved(MIRROR), image.moved(MIRROR))
+            surfaces[case.name] = {k: mesh.moved(MIRROR) for k, mesh in surfaces[case.name].items()}
+            marks |= {case.name: apply(MIRROR, marks[case.name])} if case.name in marks else {}
+    shapes = replace(shapes, cases=surfaces, landmarks=marks, mirrored=frozenset())
+    return replace(cohort, cases=tuple(cases)), shapes
 
 
 def one_side_in_frame(shapes: Shapes, poses: Sequence[Array], twins: Mapping[str, str]) -> Shapes:
@@ -55,12 +74,13 @@ def examples_of(
     model: Model,
     case: Case,
     pose: Array,
-    values: Mapping[str, int],
+    structures: Mapping[int, Structure],
     sides: Mapping[str, Mapping[str, Mesh]],
 ) -> list[Example]:
     """A case as the appearance sees it, and its mirror image if the model is symmetric."""
     scan = model.scan_in_frame(case.read_image(), pose)
-    labels = case.read_labels().moved(np.linalg.inv(pose)).on(scan.grid)
+    values = {structure.name: value for value, structure in structures.items()}
+    labels = labels_of(case, structures).moved(np.linalg.inv(pose)).on(scan.grid)
     labels = LabelMap(np.array(labels.data, order="C"), labels.affine)
 
     def example(scan: Volume, labels: LabelMap, key: str, twins: Mapping[str, str]) -> Example:

@@ -23,16 +23,19 @@ from ..geometry.volume import Structure
 from ..io.cohort import Case, Cohort, read_cohort, values_for
 from ..io.files import PathLike
 from ..model import About, Model
-from ..options import ShapeOptions, TrainOptions
+from ..options import SearchOptions, ShapeOptions, TrainOptions
 from ..progress import Progress, counted, silent
 from ..registration.frame import frame_poses, level_spacings, train_locator
 from ..registration.locator import Locator, pyramid
 from ..registration.nonrigid import registered
 from ..registration.symmetry import find_twins
-from ..shape.model import ShapeModel, build_shape_model
+from ..shape.decompositions import CURVATURES
+from ..shape.model import ShapeModel, aligned_shapes, model_of
+from ..shape.population import Population
 from ..shape.procrustes import align
 from .calibration import calibrate
 from .examples import examples_of, one_side_in_frame, usable_shapes
+from .shapes import identity, provenance
 
 _LEAST_CASES = 3
 _MOST_LEFT_OUT = 20
@@ -63,11 +66,16 @@ def train_model(
     options = options or TrainOptions()
     method = appearance_class(options.appearance)
     method.check_can_train()
+    if options.decomposition in CURVATURES:
+        raise SsmError(
+            f"A {options.decomposition} model is for exploring and scoring shapes, and can't be "
+            "fitted to scans. Build it from the shapes alone, or choose another decomposition."
+        )
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
     if start and structures:
         raise SsmError("An adapted model keeps all its structures, so none can be chosen.")
     cohort = _as_model_names(cohort, start) if start else cohort.only(structures)
-    shapes = usable_shapes(cohort, progress)
+    cohort, shapes = usable_shapes(cohort, options.mirror or options.either_side, progress)
     if len(shapes.cases) < (1 if start else _LEAST_CASES):
         causes = "".join(f" {case}: {cause}" for case, cause in list(shapes.skipped.items())[:3])
         raise SsmError(f"Too few usable cases to train on ({len(shapes.cases)}).{causes}")
@@ -75,7 +83,8 @@ def train_model(
     left_out = _left_out(cases, options.seed)
 
     if start:
-        model, shape, poses = start, start.shape, _located(start, cases, progress)
+        model, shape, population = start, start.shape, start.population
+        poses = _located(start, cases, progress)
         sides: Mapping[str, Mapping[str, Mesh]] = {
             key: {n: registered(start.deformables[n], mesh) for n, mesh in surfaces.items()}
             for key, surfaces in one_side_in_frame(shapes, poses, model.twins).cases.items()
@@ -88,14 +97,15 @@ def train_model(
         wholes = {key: both_sides(sides, key, twins, names) for key in sides}
         clean = both_sides(dict.fromkeys(("", MIRRORED), found.templates), "", twins, names)
         seen = [w for key, w in wholes.items() if key.removesuffix(MIRRORED) not in left_out]
-        first, shape = (_shape(x, clean, options) for x in (seen, list(wholes.values())))
-        locator = replace(locator, either_side=options.either_side)
+        (first, _), (shape, population) = (_shape(x, clean, options) for x in (seen, list(wholes.values())))
+        locator = replace(locator, either_side=options.either_side or (options.mirror and not twins))
         model = Model(tuple(cohort.structures.values()), first, twins=twins, locator=locator)
+    model = replace(model, search=options.part(SearchOptions))
 
     values = {structure.name: value for value, structure in cohort.structures.items()}
     examples: list[Example] = []
     for case, pose in zip(counted(cases, "Preparing the scans", progress), poses, strict=True):
-        examples += examples_of(model, case, pose, values, sides)
+        examples += examples_of(model, case, pose, cohort.structures, sides)
     lesson = Lesson(
         examples,
         [n for n, example in enumerate(examples) if example.case not in left_out],
@@ -125,25 +135,11 @@ def train_model(
     return replace(
         model,
         shape=shape,
+        population=population,
         appearance=appearance,
         calibration=calibration,
-        about=replace(_about(name, options, start), digest=_identity(shape, calibration.dice)),
-        provenance=_provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},
-    )
-
-
-def shapes_only(
-    shapes: Sequence[Mapping[str, Mesh]], options: ShapeOptions | None = None, name: str = "model"
-) -> Model:
-    """A model of corresponded shapes, to explore, to project onto and to put on labels."""
-    options = options or ShapeOptions()
-    shape = build_shape_model(shapes, options.variance)
-    structures = tuple(Structure(part, number) for number, part in enumerate(shape.counts, 1))
-    return Model(
-        structures,
-        shape,
-        About(name, digest=_identity(shape)),
-        provenance=_provenance(len(shapes), options),
+        about=replace(_about(name, options, start), digest=identity(shape, calibration.dice)),
+        provenance=provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},
     )
 
 
@@ -192,9 +188,11 @@ def _located(model: Model, cases: Sequence[Case], progress: Progress) -> list[Ar
 
 def _shape(
     shapes: Sequence[Mapping[str, Mesh]], clean: Mapping[str, Mesh], options: ShapeOptions
-) -> ShapeModel:
+) -> tuple[ShapeModel, Population]:
     """The shape model, with its mean placed where the shapes lie in the frame and untangled."""
-    shape = build_shape_model(shapes, options.variance)
+    aligned = aligned_shapes(shapes, options)
+    shape = model_of(aligned, shapes[0], options)
+    population = Population.of(shape, aligned)
     placed = np.mean([np.vstack([mesh.vertices for mesh in s.values()]) for s in shapes], axis=0)
     matrix = align(shape.mean, placed, "similarity")
     mean = apply(matrix, shape.mean)
@@ -204,7 +202,7 @@ def _shape(
     # Three digits are plenty for a mode, and halve its size in an archive.
     basis = (matrix[:3, :3] @ shape.basis).astype(np.float16).astype(np.float32)
     total = shape.total_variance * np.linalg.det(matrix) ** (2 / 3)
-    return replace(shape, mean=mean, basis=basis, total_variance=float(total))
+    return replace(shape, mean=mean, basis=basis, total_variance=float(total)), population
 
 
 def _as_model_names(cohort: Cohort, model: Model) -> Cohort:
@@ -230,10 +228,6 @@ def _digest(examples: Sequence[Example], options: TrainOptions, start: Model | N
     return digest.hexdigest()[:16]
 
 
-def _identity(shape: ShapeModel, measured: object = None) -> str:
-    return hashlib.sha256(shape.mean.tobytes() + repr(measured).encode()).hexdigest()[:16]
-
-
 def _about(name: str, options: TrainOptions, start: Model | None) -> About:
     """An adapted model stays under its source's credit and licence."""
     old = start.about if start else About()
@@ -242,11 +236,3 @@ def _about(name: str, options: TrainOptions, start: Model | None) -> About:
         for pair in ((old.credit, options.credit), (old.licence, options.licence))
     )
     return About(name, options.protocol or old.protocol, credit, licence)
-
-
-def _provenance(cases: int, options: ShapeOptions) -> dict[str, Any]:
-    return {
-        "napari-ssm": version("napari-ssm"),
-        "cases": cases,
-        "options": options.model_dump(mode="json"),
-    }

@@ -27,7 +27,8 @@ from ..task import Task
 from .nonrigid import nonrigid
 
 _RADII = (0.12, 0.25, 0.5)  # of the shape's RMS radius
-_KEYS, _CANDIDATES, _SUPPORT = 150, 60, 800
+_POINTS, _KEYS, _CANDIDATES = 500, 250, 60
+_SHARPNESS = 2.0
 _MOST_EXAMPLES, _PAIRS = 12, 24
 
 
@@ -40,18 +41,17 @@ class _Described:
     descriptors: Array
 
     @classmethod
-    def of(cls, mesh: Mesh, size: float) -> "_Described":
-        """At each scale, how the surface round a vertex curves away; and how remote it is."""
-        points = mesh.vertices / size
-        support = points[spread_out(points, _SUPPORT)]
-        apart = cdist(points, support)
-        columns = [apart.mean(axis=1)]
+    def of(cls, mesh: Mesh, chosen: Array, size: float) -> "_Described":
+        """At each scale, how the surface round some vertices curves away; how remote each is."""
+        points, normals = mesh.vertices[chosen] / size, mesh.normals[chosen]
+        apart, areas = cdist(points, mesh.vertices / size), mesh.vertex_areas / mesh.area
+        columns = [apart @ areas]
         for radius in _RADII:
-            weights = np.exp(-((apart / radius) ** 2) / 2)
+            weights = np.exp(-((apart / radius) ** 2) / 2) * areas
             mass = weights.sum(axis=1)
-            pull = (weights @ support / mass[:, None] - points) / radius
-            columns += [dot(pull, mesh.normals), lengths(pull), mass / len(support) / radius**2]
-        return cls(points, mesh.normals, np.stack(columns, axis=1))
+            pull = (weights @ mesh.vertices / size / mass[:, None] - points) / radius
+            columns += [dot(pull, normals), lengths(pull), mass / radius**2]
+        return cls(points, normals, np.stack(columns, axis=1))
 
     def pairs(self, keys: Array, other: "_Described", candidates: Array) -> Array:
         """The (keys · candidates, features) of pairs of this shape's and another's vertices."""
@@ -68,27 +68,32 @@ class _Described:
 def classified(task: Task) -> list[Mesh]:
     template = task.template
     size = float(np.sqrt(template.mesh.vertices.var(axis=0).sum()))
-    judge = _learn(_examples(task), size)
-    ours, keys = _Described.of(template.mesh, size), spread_out(template.mesh.vertices, _KEYS)
+    evens = nonrigid(task)  # evenly meshed, whatever the targets are
+    judge = _learn(_examples(task, evens), size)
+    chosen = spread_out(template.mesh.vertices, _POINTS)
+    keys = np.arange(min(_KEYS, len(chosen)))
+    placed = [mesh.moved(affine_onto(mesh, template.mesh)) for mesh in evens]
+    # A real case has the sharp features that the mean has lost.
+    typical = min(placed, key=lambda mesh: lengths(mesh.vertices - template.mesh.vertices).mean())
+    ours = _Described.of(typical, chosen, size)
 
     def onto(n: int) -> Mesh:
-        even = registered(template, task.targets[n])  # meshed as finely as the examples are
-        theirs = _Described.of(even.moved(affine_onto(even, template.mesh)), size)
+        even, theirs = evens[n], _Described.of(placed[n], chosen, size)
         candidates = theirs.candidates(ours.points[keys])
         odds = judge.decision_function(ours.pairs(keys, theirs, candidates))
-        chances, places = softmax(odds.reshape(candidates.shape), axis=1), even.vertices[candidates]
+        chances = softmax(_SHARPNESS * odds.reshape(candidates.shape), axis=1)
+        places = even.vertices[chosen[candidates]]
         best = np.einsum("kc,kcd->kd", chances, places)
         scatter = np.sqrt(dot(chances, lengths(places - best[:, None]) ** 2))
         sigma = 0.1 * even.spacing + scatter**2 / (2 * even.spacing)
-        return registered(template, task.targets[n], Observations.at(keys, best, sigma))
+        return registered(template, task.targets[n], Observations.at(chosen[keys], best, sigma))
 
     with threadpool_limits(1):
         return task.each(onto)
 
 
-def _examples(task: Task) -> list[Mesh]:
+def _examples(task: Task, meshes: list[Mesh]) -> list[Mesh]:
     if not task.options.examples:
-        meshes = nonrigid(task)
         misses = [mean_distance(*pair) for pair in zip(meshes, task.targets, strict=True)]
         return [meshes[n] for n in np.argsort(misses)[:_MOST_EXAMPLES]]
     cases = read_cohort(task.options.examples).only([task.name]).cases[:_MOST_EXAMPLES]
@@ -104,11 +109,12 @@ def _learn(examples: Sequence[Mesh], size: float) -> HistGradientBoostingClassif
     scale = size / np.sqrt(first.vertices.var(axis=0).sum())
     first = first.at(first.vertices * scale)
     turned = (mesh.moved(align(mesh.vertices, first.vertices, "similarity")) for mesh in examples)
-    described = [_Described.of(mesh.moved(affine_onto(mesh, first)), size) for mesh in turned]
+    chosen = spread_out(first.vertices, _POINTS)
+    described = [_Described.of(m.moved(affine_onto(m, first)), chosen, size) for m in turned]
     features, same = [], []
     for _ in range(_PAIRS):
         a, b = (described[n] for n in np.resize(rng.permutation(len(described)), 2))
-        keys = rng.integers(len(a.points), size=_KEYS)
+        keys = rng.integers(len(a.points), size=_KEYS // 2)
         candidates = np.c_[keys, rng.permuted(b.candidates(a.points[keys]), axis=1)[:, :8]]
         features.append(a.pairs(keys, b, candidates))
         same.append((candidates == keys[:, None]).ravel())

@@ -1,0 +1,40 @@
+"""Complete a partial surface or a few landmarks with a model, and say what is still uncertain."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .flags import MODELS, add_shared
+from .terminal import progress_bar
+
+EXAMPLE = "fragment.ply --model hippocampus -o completed"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("part", type=Path, help="a mesh in any pose; with --on-mean, landmarks")
+    parser.add_argument("--model", required=True, help=MODELS)
+    parser.add_argument("-o", "--out", type=Path, required=True, help="the output folder")
+    parser.add_argument(
+        "--on-mean", type=Path, metavar="FILE", help="the same landmarks on the model's mean"
+    )
+    parser.add_argument(
+        "--sigma", type=float, default=0.5, help="how many mm the part may be off; 0.5 by default"
+    )
+    add_shared(parser, "--space")
+
+
+def run(given: Namespace) -> None:
+    from ..archives.models import load_model
+    from ..batch.shapes import write_completion
+    from ..io.landmarks import read_landmarks
+    from ..io.meshes import read_mesh
+    from ..shape.completion import complete
+
+    model = load_model(given.model)
+    part = (read_landmarks if given.on_mean else read_mesh)(given.part, given.space)
+    on_mean = given.on_mean and read_landmarks(given.on_mean, given.space)
+    with progress_bar() as progress:
+        found = complete(model.shape, part, on_mean, given.sigma, progress)
+    write_completion(found, model, given.part, given.out)
+    most = max(sigma.max() for sigma in found.sigma_mm.values())
+    print(f"Completed into {given.out}. The part lies {found.residual_mm:.2f} mm from the result,")
+    print(f"which is uncertain by up to {most:.1f} mm.")

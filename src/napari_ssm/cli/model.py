@@ -1,0 +1,37 @@
+"""Build a shape model from labels or meshes, and measure it."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..options import ModelOptions
+from .flags import add_options, add_shared, model_target, options_from
+from .terminal import checked_shapes, progress_bar
+
+EXAMPLE = "sample_volumes/synthetic -o beans.ssm --decomposition sparse"
+
+
+def arguments(parser: ArgumentParser) -> None:
+    add_shared(parser, "cohort", "--structures", "--orientation", "--space")
+    parser.add_argument(
+        "-o",
+        "--out",
+        type=Path,
+        required=True,
+        help="the .ssm file to write; its scores and metrics are written beside it",
+    )
+    add_options(parser, ModelOptions)
+
+
+def run(given: Namespace) -> None:
+    from ..batch.shapes import write_model
+    from ..io.cohort import read_cohort
+    from ..training import model_shapes
+
+    out, options = model_target(given.out), options_from(given, ModelOptions)
+    cohort = read_cohort(given.cohort, given.orientation, given.space).only(given.structures)
+    shapes = checked_shapes(cohort, options.mirror)
+    with progress_bar() as progress:
+        model = model_shapes(shapes, options, list(cohort.structures.values()), progress)
+    written = write_model(model, out)
+    print(f"{model.provenance['cases']} shapes gave {model.shape.modes} modes.")
+    print(f"Wrote {', '.join(map(str, written))}.")

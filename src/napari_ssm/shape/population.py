@@ -1,0 +1,38 @@
+"""The cohort that a shape model was built from, as the model sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..geometry.transforms import Array
+from .metrics import LEAST_SHAPES, Metrics, metrics_of
+from .model import ShapeModel
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Each case's (cases, k) scores, and the metrics, which need three cases.
+
+    `names` and the (cases, n, d) `aligned` shapes are never stored, because models get shared.
+    """
+
+    scores: Array
+    metrics: Metrics | None
+    names: Sequence[str] = ()
+    aligned: Array | None = None
+
+    @classmethod
+    def of(cls, model: ShapeModel, aligned: Array, names: Sequence[str] = ()) -> Population:
+        scores = np.array([model.scores_of(points) for points in aligned], np.float32)
+        metrics = metrics_of(aligned) if len(aligned) >= LEAST_SHAPES else None
+        return cls(scores, metrics, names, aligned.astype(np.float32) if names else None)
+
+    def name(self, case: int) -> str:
+        return self.names[case] if self.names else f"Case {case + 1}"
+
+    def points(self, model: ShapeModel, case: int) -> Array:
+        """A case's own shape; or, from a stored model, as much of it as the modes hold."""
+        return model.points_at(self.scores[case]) if self.aligned is None else self.aligned[case]

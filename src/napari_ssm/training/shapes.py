@@ -1,0 +1,65 @@
+"""From a cohort's shapes to a model that has no appearance."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+from ..correspondence.register import correspond
+from ..correspondence.shapes import Shapes
+from ..geometry.mesh import Mesh
+from ..geometry.volume import Structure
+from ..model import About, Model
+from ..options import ModelOptions, Options, ShapeOptions
+from ..progress import Progress, silent
+from ..shape.model import ShapeModel, aligned_shapes, model_of
+from ..shape.population import Population
+
+
+def model_shapes(
+    shapes: Shapes,
+    options: ModelOptions | None = None,
+    structures: Sequence[Structure] = (),
+    progress: Progress = silent,
+) -> Model:
+    """A model to explore, to project onto and to put on labels.
+
+    Shapes that already correspond are taken as they are, unless a method is chosen.
+    """
+    options = options or ModelOptions()
+    if shapes.correspond and options.method == ModelOptions().method:
+        options = options.model_copy(update={"method": "given"})
+    found = correspond(shapes, options, progress)
+    progress("Finding the modes", 0, 1)
+    model = shapes_only(found.shapes, options, structures)
+    return replace(model, provenance={**model.provenance, "skipped": dict(found.skipped)})
+
+
+def shapes_only(
+    cases: Mapping[str, Mapping[str, Mesh]],
+    options: ShapeOptions | None = None,
+    structures: Sequence[Structure] = (),
+) -> Model:
+    """The model of corresponded cases. Structures that are not listed are numbered in order."""
+    options, shapes = options or ShapeOptions(), list(cases.values())
+    aligned = aligned_shapes(shapes, options)
+    shape, listed = model_of(aligned, shapes[0], options), {s.name: s for s in structures}
+    return Model(
+        tuple(listed.get(name, Structure(name, n)) for n, name in enumerate(shape.counts, 1)),
+        shape,
+        About("shapes", digest=identity(shape)),
+        provenance=provenance(len(shapes), options),
+        population=Population.of(shape, aligned, list(cases)),
+    )
+
+
+def identity(shape: ShapeModel, measured: object = None) -> str:
+    """Tells a model from others."""
+    said = repr((measured, shape.variances.round(3), type(shape.limit).__name__))
+    return hashlib.sha256(shape.mean.tobytes() + said.encode()).hexdigest()[:16]
+
+
+def provenance(cases: int, options: Options) -> dict[str, Any]:
+    chosen = options.model_dump(mode="json", exclude={"examples"})  # a path can name a person
+    return {"napari-ssm": version("napari-ssm"), "cases": cases, "options": chosen}
