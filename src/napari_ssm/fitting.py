@@ -21,7 +21,7 @@ from .progress import Progress, counted, silent
 from .registration.icp import icp_from_any_side
 from .registration.nonrigid import registered
 from .registration.symmetry import swapped_sides
-from .search import iterations, search
+from .search import iterations
 
 Watcher = Callable[[Mapping[str, Mesh]], None]
 """Called with the meshes, in scanner mm, at the start and after each iteration."""
@@ -88,7 +88,7 @@ def surfaces_in(
 ) -> dict[str, Surface]:
     """Search for every structure, and judge it."""
     shapes, total = model.deformables, iterations(sight.evidence)
-    for done, steps in enumerate(search(shapes, sight.evidence, model.search), 1):
+    for done, steps in enumerate(model.steps(sight), 1):
         progress("Searching", min(done, total), total)
         if watch:
             watch({name: steps[name].mesh.moved(sight.pose) for name in shapes})

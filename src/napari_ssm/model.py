@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from .appearance import Appearance, Evidence
+from .appearance.aam.appearance import ActiveAppearance, TextureEvidence
 from .appearance.scene import normalised
 from .geometry.mesh import Mesh
 from .geometry.transforms import Array
 from .geometry.volume import Grid, Structure, Volume
 from .options import SearchOptions
 from .registration.locator import Locator
-from .shape.deform import Deformable
+from .shape.deform import Deformable, Step
+from .search import search
 from .shape.model import ShapeModel
 from .shape.population import Population
 
@@ -73,6 +75,7 @@ class Sight:
     pose: Array
     scan: Volume
     evidence: Mapping[str, Evidence]
+    refining: Mapping[str, TextureEvidence]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +90,7 @@ class Model:
     shape : every structure, placed in the model's frame.
     twins : each structure's mirror image about x = 0, if one side's appearance serves both.
     provenance : the version, options and number of cases that it was trained with.
+    refiner : an active appearance model whose search ends each fit.
     """
 
     structures: tuple[Structure, ...]
@@ -99,6 +103,7 @@ class Model:
     provenance: Mapping[str, Any] = field(default_factory=dict)
     search: SearchOptions = field(default_factory=SearchOptions)
     population: Population | None = None
+    refiner: ActiveAppearance | None = None
 
     @cached_property
     def deformables(self) -> dict[str, Deformable]:
@@ -118,6 +123,14 @@ class Model:
         return normalised(volume, pose, probes, box.corners())
 
     def sight(self, volume: Volume, pose: Array) -> Sight:
+        return self.sight_of(self.scan_in_frame(volume, pose), pose)
+
+    def sight_of(self, scan: Volume, pose: Array) -> Sight:
+        """From a scan that is already in the frame."""
         assert self.appearance is not None
-        scan = self.scan_in_frame(volume, pose)
-        return Sight(pose, scan, self.appearance.evidence(scan, self.twins))
+        refining = self.refiner.evidence(scan, self.twins) if self.refiner else {}
+        return Sight(pose, scan, self.appearance.evidence(scan, self.twins), refining)
+
+    def steps(self, sight: Sight) -> Iterator[dict[str, Step]]:
+        """Each iteration of its search."""
+        return search(self.deformables, sight.evidence, self.search, sight.refining)

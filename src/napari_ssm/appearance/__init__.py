@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-from ..errors import SsmError
+import numpy as np
+
+from ..catalogue import Catalogue
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array
 from ..geometry.volume import Volume
@@ -18,7 +19,6 @@ from ..shape.deform import Stage
 from ..shape.solver import Observations
 from .scene import Example
 
-CATALOGUE = {"learned": ".learned.appearance:Learned", "mahalanobis": ".mahalanobis:Mahalanobis"}
 
 
 class Evidence(Protocol):
@@ -36,6 +36,9 @@ class Evidence(Protocol):
 
     def doubt(self, mesh: Mesh) -> tuple[Array, Array]:
         """For each vertex, the mm to the border that it sees, and how blurred that is in mm."""
+
+    def costs(self, mesh: Mesh, reach_mm: float) -> tuple[Array, Array]:
+        """Some (c,) offsets in mm along the normals, and what each costs each vertex, as (n, c)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,13 @@ class Lesson:
     symmetric: bool
     options: TrainOptions
     checkpoint: Path | None = None
+
+    @property
+    def voxel_mm(self) -> float:
+        return float(np.median([example.scan.grid.spacing.min() for example in self.examples]))
+
+    def mean(self, name: str) -> Mesh:
+        return Mesh(np.mean([e.points[name] for e in self.examples], axis=0), self.faces[name])
 
 
 class Appearance(Protocol):
@@ -78,9 +88,15 @@ class Appearance(Protocol):
     def from_state(cls, state: dict[str, Any]) -> Appearance: ...
 
 
-def appearance_class(name: str) -> type[Appearance]:
-    if name not in CATALOGUE:
-        raise SsmError(f"No appearance is called '{name}'. There are {', '.join(CATALOGUE)}.")
-    module, attribute = CATALOGUE[name].split(":")
-    found: type[Appearance] = getattr(import_module(module, __name__), attribute)
-    return found
+CATALOGUE: Catalogue[type[Appearance]] = Catalogue(
+    "appearance",
+    __name__,
+    learned="learned.appearance:Learned",
+    local="local.appearance:Local",
+    aam="aam.appearance:ActiveAppearance",
+)
+
+
+def appearance_class(options: TrainOptions) -> type[Appearance]:
+    """A match function's name stands for the local appearance."""
+    return CATALOGUE[options.appearance if options.appearance in CATALOGUE else "local"]

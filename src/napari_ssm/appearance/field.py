@@ -99,6 +99,11 @@ class FieldEvidence:
         gaps = targets - mesh.vertices[vertex]
         return Observations(vertex, unit(gaps), targets, self.voxel_mm + 0.5 * lengths(gaps))
 
+    def costs(self, mesh: Mesh, reach_mm: float) -> tuple[Array, Array]:
+        offsets = np.linspace(-reach_mm, reach_mm, 41)
+        places = mesh.vertices[:, None] + offsets[:, None] * mesh.normals[:, None]
+        return offsets, np.abs(self.field.sample(places, FAR_OUTSIDE))
+
     def doubt(self, mesh: Mesh) -> tuple[Array, Array]:
         voxel = self.voxel_mm
         offsets = np.nan_to_num(self._exits(mesh, 4 * voxel), nan=4 * voxel)

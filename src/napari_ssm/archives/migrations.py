@@ -2,9 +2,30 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def current_model(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["version"] < 2:
         stored["shape"] |= {"limit": {"method": "box"}, "curvature": None}
         stored |= {"search": {}, "refiner": None, "population": None}
+        if stored["appearance"] and stored["appearance"]["method"] == "mahalanobis":
+            stored["appearance"] = _as_local(stored["appearance"])
     return stored
+
+
+def _as_local(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had intensity profiles alone, with (scales, n, ...) arrays for each structure."""
+    looks = {
+        name: {
+            "groups": np.arange(means.shape[1]),
+            "upright": np.zeros(means.shape[1], bool),
+            "banks": [np.eye(means.shape[2] - 1, dtype=np.float32)] * len(means),
+            "matches": [
+                {"method": "mahalanobis", "means": mean, "whiteners": whitener}
+                for mean, whitener in zip(means, old["whiteners"][name], strict=True)
+            ],
+        }
+        for name, means in old["means"].items()
+    }
+    return {"method": "local", "voxel_mm": old["voxel_mm"], "sampling": "profile", "looks": looks}

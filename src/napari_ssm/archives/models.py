@@ -7,7 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..appearance import appearance_class
+from ..appearance import CATALOGUE
+from ..appearance.aam.appearance import ActiveAppearance
 from ..errors import SsmError
 from ..geometry.mesh import checked
 from ..geometry.volume import Structure
@@ -47,6 +48,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "search": model.search.model_dump(),
         "locator": model.locator and asdict(model.locator),
         "appearance": appearance and {"method": appearance.name, **appearance.state()},
+        "refiner": model.refiner and model.refiner.state(),
         "calibration": model.calibration and asdict(model.calibration),
     }
     container.write(path, _KIND, content)
@@ -104,11 +106,12 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
             About(**{**stored["about"], "source": source}),
             stored["twins"],
             locator,
-            appearance and appearance_class(appearance["method"]).from_state(appearance),
+            appearance and CATALOGUE[appearance["method"]].from_state(appearance),
             calibration and Calibration(**calibration),
             stored["provenance"],
             SearchOptions(**stored["search"]),
             stored["population"] and _restored_population(stored["population"]),
+            stored["refiner"] and ActiveAppearance.from_state(stored["refiner"]),
         )
         for structure in model.structures:
             checked(model.deformables[structure.name].mesh, model.shape.mean.shape[1])

@@ -8,7 +8,7 @@ from numba import njit
 from scipy.spatial import KDTree
 
 from .mesh import Mesh
-from .transforms import Array, dot, lengths, unit
+from .transforms import Array, dot, lengths, lifted, unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +94,7 @@ def mean_distance(a: Mesh, b: Mesh) -> float:
     for mesh, other in ((a, b), (b, a)):
         points = other.vertices[:: 1 + len(other.vertices) // 400]
         if mesh.dimensions == 2:  # a segment is a triangle with two corners in one place
-            points, flat = (np.pad(x, ((0, 0), (0, 1))) for x in (points, mesh.vertices))
-            mesh = Mesh(flat, mesh.faces[:, [0, 1, 1]])
+            points, mesh = lifted(points), Mesh(lifted(mesh.vertices), mesh.faces[:, [0, 1, 1]])
         gaps.append(np.abs(nearest_on(mesh.at(mesh.vertices), points).signed_mm).mean())
     return float(np.mean(gaps))
 

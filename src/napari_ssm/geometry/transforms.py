@@ -31,6 +31,12 @@ def apply(matrix: Array, points: ArrayLike) -> Array:
     return np.asarray(points) @ matrix[:-1, :-1].T + matrix[:-1, -1]
 
 
+def lifted(points: Array) -> Array:
+    """(..., 2) points in the plane z = 0. Points in 3D stay as they are."""
+    flat = points.shape[-1] == 2
+    return np.concatenate([points, np.zeros_like(points[..., :1])], axis=-1) if flat else points
+
+
 def nearest_orthogonal(linear: Array) -> Array:
     """The rotation, or reflection, that is left when scale and shear are taken out."""
     u, _, vt = np.linalg.svd(linear)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from ..errors import SsmError
 from . import sampling
-from .transforms import Array, affine, apply, translation
+from .transforms import Array, affine, apply, lifted, translation
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +117,7 @@ class Volume:
 
         A 2D image is a volume of one slice, and takes (..., 2) positions.
         """
-        points = np.require(points, float, ["C", "W"])
-        if points.shape[-1] == 2:
-            points = np.concatenate([points, np.zeros_like(points[..., :1])], axis=-1)
+        points = lifted(np.require(points, float, ["C", "W"]))
         values = sampling.at_points(self.floats, self.grid.inverse, points.reshape(-1, 3), fill)
         return values.reshape(points.shape[:-1])
 

@@ -4,33 +4,43 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 
 from ..appearance import Evidence
+from ..appearance.aam.appearance import TextureEvidence
 from ..geometry.mesh import Mesh
 from ..options import SearchOptions
 from ..shape.deform import Deformable, Step
+from .texture import texture_steps
 
 
 def search(
     shapes: Mapping[str, Deformable],
     evidence: Mapping[str, Evidence],
     options: SearchOptions,
-    starts: Mapping[str, Mesh] | None = None,
+    refining: Mapping[str, TextureEvidence],
 ) -> Iterator[dict[str, Step]]:
     """Yield every structure's latest step after each iteration, coarse to fine, in the frame.
 
     Each structure has its own posterior, so one that can't be seen does not drag the others.
     """
-    runs = [
-        shapes[name].steps(
-            seen.observe, seen.stages, seen.voxel_mm, (starts or {}).get(name), options
-        )
-        for name, seen in evidence.items()
-    ]
+
+    def run(name: str) -> Iterator[Step]:
+        shape, seen = shapes[name], evidence[name]
+        mesh: Mesh = shape.mesh
+        if isinstance(seen, TextureEvidence):
+            steps = texture_steps(seen, mesh)
+        else:
+            steps = shape.steps(seen.observe, seen.stages, seen.voxel_mm, options=options)
+        for step in steps:
+            mesh = step.mesh
+            yield step
+        if name in refining:
+            yield from texture_steps(refining[name], mesh, refining=True)
+
     latest: dict[str, Step] = {}
-    for steps in zip_longest(*runs):
-        latest |= {name: step for name, step in zip(evidence, steps, strict=True) if step}
+    for steps in zip_longest(*map(run, shapes)):
+        latest |= {name: step for name, step in zip(shapes, steps, strict=True) if step}
         yield dict(latest)
 
 
 def iterations(evidence: Mapping[str, Evidence]) -> int:
-    """How many times `search` yields, if it stops by count."""
+    """About how many times `search` yields."""
     return sum(stage.iterations for stage in next(iter(evidence.values())).stages)

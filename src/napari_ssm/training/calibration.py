@@ -17,7 +17,6 @@ from ..geometry.transforms import Array
 from ..geometry.volume import Volume
 from ..model import Calibration, Model
 from ..progress import Progress, counted
-from ..search import search
 from .spoiling import SPOILERS
 
 _SPOILED_STRUCTURES = 500
@@ -98,15 +97,14 @@ def _trials(
     values: Mapping[str, int],
     clean: bool,
 ) -> list[_Trial]:
-    assert model.appearance is not None
-    evidence = model.appearance.evidence(scan, model.twins)
-    *_, last = search(model.deformables, evidence, model.search)
+    sight = model.sight_of(scan, np.eye(4))
+    *_, last = model.steps(sight)
     meshes = {name: model.deformables[name].untangled(step.mesh) for name, step in last.items()}
     truth = example.labels.moved(scan.affine @ example.scan.grid.inverse)
     labels = rasterise({values[name]: mesh for name, mesh in meshes.items()}, truth.grid).data
     trials = []
     for name, mesh in meshes.items():
-        doubts = quality.measure(model, name, mesh, evidence[name], scan)
+        doubts = quality.measure(model, name, mesh, sight.evidence[name], scan)
         errors = (
             nearest_on(label_surface(truth, values[name]), mesh.vertices).signed_mm
             if clean

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..appearance import Appearance, Lesson, appearance_class
+from ..appearance.aam.appearance import ActiveAppearance
 from ..appearance.learned.appearance import Learned
 from ..appearance.scene import Example
 from ..correspondence.register import correspond
@@ -64,7 +65,7 @@ def train_model(
     checkpoints : a folder in which long training keeps its state, so that the same call resumes.
     """
     options = options or TrainOptions()
-    method = appearance_class(options.appearance)
+    method = appearance_class(options)
     method.check_can_train()
     if options.decomposition in CURVATURES:
         raise SsmError(
@@ -119,7 +120,8 @@ def train_model(
         stages = start.appearance.continued(lesson, progress)
     else:
         stages = method.train(lesson, progress)
-    model = replace(model, appearance=next(stages))
+    refiners = ActiveAppearance.train(lesson, progress) if options.refine else iter(())
+    model = replace(model, appearance=next(stages), refiner=next(refiners, None))
     measured = [e for e in examples[:: 1 + bool(model.twins)] if e.case in left_out or not left_out]
     taught = [examples[n] for n in lesson.first]
     calibration = calibrate(model, taught, measured, values, options.seed, progress)
@@ -137,6 +139,7 @@ def train_model(
         shape=shape,
         population=population,
         appearance=appearance,
+        refiner=next(refiners, None),
         calibration=calibration,
         about=replace(_about(name, options, start), digest=identity(shape, calibration.dice)),
         provenance=provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},

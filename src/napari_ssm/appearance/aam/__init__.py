@@ -1,0 +1,1 @@
+"""Active appearance models (Cootes, Edwards and Taylor 2001), in 2D and 3D."""

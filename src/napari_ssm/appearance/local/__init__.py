@@ -1,0 +1,1 @@
+"""Classic local appearance: a sampler, features and a match function, which combine freely."""
