@@ -85,7 +85,9 @@ def large(source):
         names = [s.name for s in ssm.read_cohort(cohort).structures.values()]
         grey = [name for name in names if name.startswith(GREY)]
         out = Path(scratch) / "out"
-        figures = process("-m", "napari_ssm", "correspond", cohort, "-o", out, "--structures", *grey)
+        figures = process(
+            "-m", "napari_ssm", "correspond", cohort, "-o", out, "--structures", *grey
+        )
         done = len(list(out.glob("*.ply"))) // len(grey)
     cells = (done, len(grey), *(f"{figure:.0f}" for figure in figures))
     table(("Cases", "Structures", "Seconds", "CPU seconds", "Peak MB"), [cells])

@@ -7,7 +7,18 @@ from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-PARTS = ("accuracy", "robustness", "pins", "speed", "window", "training", "study", "files", "correspondence", "appearance")
+PARTS = (
+    "accuracy",
+    "robustness",
+    "pins",
+    "speed",
+    "window",
+    "training",
+    "study",
+    "files",
+    "correspondence",
+    "appearance",
+)
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)

@@ -1,10 +1,6 @@
 """A whole-head fit through the API and the command, beside a peer in the same run."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 
 import numpy as np
 from common import cases, process, table, timed

@@ -7,10 +7,9 @@ import trimesh
 from shapes import ball, egg
 
 import napari_ssm as ssm
-from napari_ssm.geometry.distances import dice, nearest_on
+from napari_ssm.geometry.distances import dice
 from napari_ssm.geometry.mesh import Mesh
 from napari_ssm.geometry.raster import mask_of
-from napari_ssm.geometry.tangles import tangled_faces
 from napari_ssm.geometry.transforms import MIRROR, affine, apply, lengths, rotation
 from napari_ssm.geometry.volume import Structure
 from napari_ssm.io.cohort import Case, Cohort

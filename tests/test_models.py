@@ -90,7 +90,9 @@ def test_robust_pca_ignores_planted_outliers():
     for case in range(8):
         shapes[case, rng.integers(25, 60)] += rng.normal(0, 15, 2)
     plain, robust = (decompositions.CATALOGUE[d](shapes, 0.9).basis for d in ("pca", "robust"))
-    cosines = [abs(np.vdot(b[..., 0], BUMPS[0])) / np.linalg.norm(b[..., 0]) for b in (plain, robust)]
+    cosines = [
+        abs(np.vdot(b[..., 0], BUMPS[0])) / np.linalg.norm(b[..., 0]) for b in (plain, robust)
+    ]
     assert cosines[0] < 0.98 * np.linalg.norm(BUMPS[0]) or plain.shape[2] > 3
     assert cosines[1] > 0.99 * np.linalg.norm(BUMPS[0]) and robust.shape[2] == 1
 
@@ -164,7 +166,10 @@ def test_the_ellipsoid_holds_98_per_cent():
 def test_metrics_match_their_definitions():
     rng = np.random.default_rng(0)
     shapes = list(rings(rng.normal(size=(12, 3)) * [3, 2, 1]) + rng.normal(0, 0.1, (12, 60, 2)))
-    metrics, flat = ssm.model_metrics(shapes), aligned_shapes(shapes, ShapeOptions()).reshape(12, -1)
+    metrics, flat = (
+        ssm.model_metrics(shapes),
+        aligned_shapes(shapes, ShapeOptions()).reshape(12, -1),
+    )
     misses = []
     for out in range(12):
         others = PCA(2).fit(np.delete(flat, out, axis=0))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .archives.models import load_model, save_model
     from .batch.fits import fit_scans
     from .batch.review import Review
+    from .correspondence.folders import read_shapes
     from .correspondence.register import correspond
     from .correspondence.shapes import Shapes, shapes_of
     from .editing.editor import Editor
@@ -26,17 +27,19 @@ if TYPE_CHECKING:
     from .io.label_tables import read_structures, write_structures
     from .io.landmarks import read_landmarks, write_landmarks
     from .io.meshes import read_mesh, write_mesh
+    from .io.planar import read_picture
     from .model import Model
     from .options import CorrespondOptions, ModelOptions, TrainOptions
+    from .outlining import fit_outlines
     from .projection import project
-    from .samples import sample_scan, write_synthetic_cohort
+    from .samples import sample_scan, write_slice_cohort, write_synthetic_cohort
+    from .shape.completion import complete
+    from .shape.model import ShapeModel, build_shape_model, model_metrics
     from .statistics.analysis import Analysis, load_analysis
     from .statistics.groups import analyse
     from .statistics.norm import against_norm
     from .statistics.writing import write_analysis
     from .study_options import BatchOptions, CohortOptions, StatsOptions
-    from .shape.model import ShapeModel, build_shape_model, model_metrics
-    from .shape.completion import complete
     from .training import model_shapes, train_model
 
 _MODULES = {
@@ -44,6 +47,7 @@ _MODULES = {
     "archives.models": ("load_model", "save_model"),
     "batch.fits": ("fit_scans",),
     "batch.review": ("Review",),
+    "correspondence.folders": ("read_shapes",),
     "correspondence.register": ("correspond",),
     "correspondence.shapes": ("Shapes", "shapes_of"),
     "editing.editor": ("Editor",),
@@ -59,10 +63,12 @@ _MODULES = {
     "io.label_tables": ("read_structures", "write_structures"),
     "io.landmarks": ("read_landmarks", "write_landmarks"),
     "io.meshes": ("read_mesh", "write_mesh"),
+    "io.planar": ("read_picture",),
     "model": ("Model",),
     "options": ("CorrespondOptions", "ModelOptions", "TrainOptions"),
+    "outlining": ("fit_outlines",),
     "projection": ("project",),
-    "samples": ("sample_scan", "write_synthetic_cohort"),
+    "samples": ("sample_scan", "write_slice_cohort", "write_synthetic_cohort"),
     "statistics.analysis": ("Analysis", "load_analysis"),
     "statistics.groups": ("analyse",),
     "statistics.norm": ("against_norm",),

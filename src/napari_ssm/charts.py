@@ -1,10 +1,11 @@
-"""Charts of a shape model, drawn on matplotlib's axes for the widgets and the commands alike."""
+"""Charts of a shape model and its search, on matplotlib's axes, for widgets and commands."""
 
 from typing import Any
 
 import numpy as np
 
 from .geometry.transforms import Array
+from .replay import Profile
 from .shape.metrics import Metrics
 
 COLOUR = "#3d9be9"
@@ -38,3 +39,15 @@ def draw_scores(axes: Any, scores: Array, first: int = 0) -> Array:
     axes.scatter(*places.T, s=14, color=COLOUR)
     axes.set(xlabel=f"Mode {first + 1}, SD", ylabel=f"Mode {first + 2}, SD")
     return places
+
+
+def draw_profile(axes: Any, profile: Profile) -> None:
+    """A vertex's intensities and costs along its normal, and the match that it found."""
+    axes.plot(*profile.intensities, color=COLOUR)
+    axes.axvline(profile.match_mm, color="red" if profile.rejected else "limegreen")
+    axes.set_xlabel("mm outward")
+    axes.set_ylabel("Intensity", color=COLOUR)
+    axes.set_title(profile.title, parse_math=False)
+    costs = axes.twinx()
+    costs.plot(*profile.costs, color="orange", marker=".")
+    costs.set_ylabel("Cost", color="orange")

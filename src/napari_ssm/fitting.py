@@ -56,6 +56,8 @@ def fit_and_sight(
     watch: Watcher | None = None,
 ) -> tuple[Fit, Sight]:
     """`fit_model`, with the evidence that it used, which an editor need not compute again."""
+    if model.planar:
+        raise SsmError(f"{model.about.name} is a 2D model; fit it with fit_outlines.")
     if model.locator is None or model.appearance is None:
         raise SsmError(
             f"{model.about.name} is a model of shapes alone; train it on scans to fit one."

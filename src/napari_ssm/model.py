@@ -17,8 +17,9 @@ from .geometry.transforms import Array
 from .geometry.volume import Grid, Structure, Volume
 from .options import SearchOptions
 from .registration.locator import Locator
-from .shape.deform import Deformable, Step
+from .registration.plane import PatchLocator
 from .search import search
+from .shape.deform import Deformable, Step
 from .shape.model import ShapeModel
 from .shape.population import Population
 
@@ -69,6 +70,23 @@ class Calibration:
 
 
 @dataclass(frozen=True, eq=False)
+class Planar:
+    """What finds a 2D model in an image, and judges its fit.
+
+    Attributes
+    ----------
+    texture : each curve's usual (n, depths) intensities round its points.
+    least_likeness : the correlation with those that a good fit has.
+    error : the mean distance in pixels on cases that were left out of training.
+    """
+
+    locator: PatchLocator
+    texture: Mapping[str, Array]
+    least_likeness: float
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
 class Sight:
     """A scan as a model sees it from one pose: normalised in the frame, and as evidence."""
 
@@ -91,6 +109,7 @@ class Model:
     twins : each structure's mirror image about x = 0, if one side's appearance serves both.
     provenance : the version, options and number of cases that it was trained with.
     refiner : an active appearance model whose search ends each fit.
+    planar : takes the place of the locator and the calibration in 2D.
     """
 
     structures: tuple[Structure, ...]
@@ -104,6 +123,7 @@ class Model:
     search: SearchOptions = field(default_factory=SearchOptions)
     population: Population | None = None
     refiner: ActiveAppearance | None = None
+    planar: Planar | None = None
 
     @cached_property
     def deformables(self) -> dict[str, Deformable]:
@@ -117,6 +137,10 @@ class Model:
 
     def scan_in_frame(self, volume: Volume, pose: Array) -> Volume:
         """The part of a scan round the structures, normalised, for a frame-to-scanner pose."""
+        if self.planar:  # fine pixels are averaged, so that a profile spans some of the shape
+            grid = self.planar.locator.grid
+            probes, wider = grid.points().reshape(-1, 3), 1.5 * grid.corners()
+            return normalised(volume, pose, probes, wider).averaged(grid.spacing[0] / 2)
         assert self.locator is not None
         probes = self.locator.levels[-1].points
         box = Grid.around(probes, 1.0, 0.12 * np.ptp(probes, axis=0).max())

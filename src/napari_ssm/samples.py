@@ -5,11 +5,14 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from .geometry.curves import curve
 from .geometry.transforms import affine, apply, lengths, rotation
 from .geometry.volume import Grid, LabelMap, Structure, Volume
-from .io.files import PathLike
+from .io.cohort import read_cohort
+from .io.files import PathLike, replacing
 from .io.images import write_volume
 from .io.label_tables import write_structures
+from .io.planar import write_outlines
 
 SYNTHETIC_STRUCTURES = (Structure("Bean", 1), Structure("Pea", 2))
 
@@ -48,4 +51,31 @@ def write_synthetic_cohort(folder: PathLike, cases: int = 12) -> Path:
         for part, volume in zip(("images", "labels"), synthetic_case(seed), strict=True):
             write_volume(volume, folder / part / f"case{seed:02}.nii.gz")
     write_structures(folder / "dseg.tsv", SYNTHETIC_STRUCTURES)
+    return folder
+
+
+def write_slice_cohort(cohort: PathLike, structure: str, folder: PathLike, axis: int = 2) -> Path:
+    """Make a 2D cohort from a labelled one: a structure's outline on its largest slice.
+
+    `axis` is 0 for sagittal slices, 1 for coronal and 2 for axial. Returns the folder.
+    """
+    from PIL import Image
+    from skimage.measure import find_contours
+
+    source, folder = read_cohort(cohort).only([structure]), Path(folder)
+    for case in source.cases:
+        scan = case.read_image().reoriented("RAS")
+        mask = np.moveaxis(case.read_labels().on(scan.grid).data, axis, 0) == min(source.structures)
+        if not mask.any():
+            continue
+        index = mask.sum(axis=(1, 2)).argmax()
+        pixels = scan.floats.take(index, axis) - scan.floats.min()
+        with replacing(folder / "images" / f"{case.name}.png") as temporary:
+            Image.fromarray((pixels / pixels.max() * 65535).astype(np.uint16)).save(temporary)
+        outline = max(
+            find_contours(gaussian_filter(np.pad(mask[index], 3) * 1.0, 0.6), 0.5), key=len
+        )
+        write_outlines(
+            {structure: curve(outline[1:] - 3)}, folder / "landmarks" / f"{case.name}.csv"
+        )
     return folder

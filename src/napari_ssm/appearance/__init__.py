@@ -20,7 +20,6 @@ from ..shape.solver import Observations
 from .scene import Example
 
 
-
 class Evidence(Protocol):
     """What one scan says about one structure, in the model's frame."""
 

@@ -1,7 +1,7 @@
 """A scan as a model sees it: in the model's frame, with normalised intensity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ EMPTY = -0.3
 """The normalised intensity of anything darker than fluid, and of what is out of view."""
 
 _BRIGHTEST = 2.0
+_NO_LABELS = LabelMap(np.zeros((1, 1, 1), np.uint8), np.eye(4))
 
 
 def normalised(volume: Volume, pose: Array, probes: Array, corners: Array) -> Volume:
@@ -40,17 +41,17 @@ class Example:
 
     Attributes
     ----------
-    values : the label value that stands for each structure that is learned.
-    points : each of those structures' (n, 3) corresponded vertices.
+    points : the (n, d) corresponded vertices of each structure that is learned.
+    labels, values : in 3D, the label map, and the value that stands for each of those structures.
     """
 
     case: str
     scan: Volume
-    labels: LabelMap
-    values: Mapping[str, int]
     points: Mapping[str, Array]
+    labels: LabelMap = _NO_LABELS
+    values: Mapping[str, int] = field(default_factory=dict)
 
     def moved(self, matrix: Array) -> "Example":
         points = {name: apply(matrix, part) for name, part in self.points.items()}
         scan, labels = self.scan.moved(matrix), self.labels.moved(matrix)
-        return Example(self.case, scan, labels, self.values, points)
+        return Example(self.case, scan, points, labels, self.values)

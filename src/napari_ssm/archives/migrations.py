@@ -8,7 +8,7 @@ import numpy as np
 def current_model(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["version"] < 2:
         stored["shape"] |= {"limit": {"method": "box"}, "curvature": None}
-        stored |= {"search": {}, "refiner": None, "population": None}
+        stored |= {"search": {}, "refiner": None, "population": None, "planar": None}
         if stored["appearance"] and stored["appearance"]["method"] == "mahalanobis":
             stored["appearance"] = _as_local(stored["appearance"])
     return stored

@@ -13,15 +13,16 @@ from ..errors import SsmError
 from ..geometry.mesh import checked
 from ..geometry.volume import Structure
 from ..io.files import STATISMO_SUFFIXES, PathLike, has_suffix
-from ..model import About, Calibration, Model
+from ..model import About, Calibration, Model, Planar
 from ..options import SearchOptions
 from ..registration.locator import Level, Locator
+from ..registration.plane import PatchLocator
 from ..shape import limits
 from ..shape.decompositions import CURVATURES
-from ..shape.model import ShapeModel
-from . import container, statismo
 from ..shape.metrics import Metrics
+from ..shape.model import ShapeModel
 from ..shape.population import Population
+from . import container, statismo
 from .migrations import current_model
 
 _KIND = "napari-ssm model"
@@ -49,6 +50,7 @@ def save_model(model: Model, path: PathLike) -> None:
         "locator": model.locator and asdict(model.locator),
         "appearance": appearance and {"method": appearance.name, **appearance.state()},
         "refiner": model.refiner and model.refiner.state(),
+        "planar": model.planar and asdict(model.planar),
         "calibration": model.calibration and asdict(model.calibration),
     }
     container.write(path, _KIND, content)
@@ -69,7 +71,10 @@ def _restored_shape(stored: dict[str, Any]) -> ShapeModel:
 
 
 def _stored_population(population: Population) -> dict[str, Any]:
-    return {"scores": population.scores, "metrics": population.metrics and asdict(population.metrics)}
+    return {
+        "scores": population.scores,
+        "metrics": population.metrics and asdict(population.metrics),
+    }
 
 
 def _restored_population(stored: dict[str, Any]) -> Population:
@@ -97,6 +102,7 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
         locator, appearance, calibration = (
             stored[k] for k in ("locator", "appearance", "calibration")
         )
+        planar = stored["planar"]
         if locator:
             levels = tuple(Level(**level) for level in locator["levels"])
             locator = Locator(**{**locator, "levels": levels})
@@ -112,6 +118,7 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
             SearchOptions(**stored["search"]),
             stored["population"] and _restored_population(stored["population"]),
             stored["refiner"] and ActiveAppearance.from_state(stored["refiner"]),
+            planar and Planar(**planar | {"locator": PatchLocator(**planar["locator"])}),
         )
         for structure in model.structures:
             checked(model.deformables[structure.name].mesh, model.shape.mean.shape[1])

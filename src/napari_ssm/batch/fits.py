@@ -87,7 +87,10 @@ def fit_cohort_labels(
     with results.locked():
         _check_origin(results, "labels")
         names = results.begin(model.structures, list(cohort.sources.values()))
-    sources = {n: LabelSource(case, values, cohort.structures) for n, case in zip(names, cohort.cases, strict=True)}
+    sources = {
+        n: LabelSource(case, values, cohort.structures)
+        for n, case in zip(names, cohort.cases, strict=True)
+    }
     return _Batch(model, results, "labels", overwrite_edits).run(sources, options, progress)
 
 

@@ -10,6 +10,7 @@ from ..errors import SsmError
 from ..geometry.volume import Structure
 from ..io.files import case_name, file_safe, replacing
 from ..io.meshes import write_mesh
+from ..io.planar import write_outlines
 from ..io.records import Rows
 from ..io.results import Results
 from ..io.tables import write_table
@@ -30,20 +31,20 @@ def check_target(out: Path, structures: Sequence[Structure], sources: Mapping[st
     Results(out).check_takes(structures)
 
 
-def write_correspondence(
-    found: Correspondence,
-    structures: Sequence[Structure],
-    sources: Mapping[str, Path],
-    out: Path,
-    pose: Pose = "similarity",
-) -> None:
+def write_correspondence(found: Correspondence, out: Path, pose: Pose = "similarity") -> None:
     """Write each case's meshes, `residuals.csv` worst first, and their model as `shapes.ssm`."""
+    structures, results = found.structures, Results(out)
+    sources = {c: found.sources.get(c, Path(file_safe(c))) for c in (*found.cases, *found.skipped)}
     check_target(out, structures, sources)
-    results = Results(out)
-    names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
-    meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
-    for case in results.cases():  # also clears the meshes of an earlier run's template
-        write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
+    if next(iter(found.templates.values())).dimensions == 2:
+        names = {case: file_safe(case) for case in sources}
+        for case, curves in found.cases.items():
+            write_outlines(curves, out / f"{names[case]}_outlines.csv")
+    else:
+        names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
+        meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
+        for case in results.cases():  # also clears the meshes of an earlier run's template
+            write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
     rows: Rows = [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
     rows += [
         {"case": names[case], "residual_mm": round(found.residual_mm[case], 3)}
@@ -51,7 +52,9 @@ def write_correspondence(
     ]
     write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note"))
     if len(found.shapes) > 1:
-        save_model(shapes_only(found.shapes, ShapeOptions(pose=pose), structures), out / "shapes.ssm")
+        save_model(
+            shapes_only(found.shapes, ShapeOptions(pose=pose), structures), out / "shapes.ssm"
+        )
 
 
 def write_model(model: Model, path: Path) -> list[Path]:

@@ -25,20 +25,20 @@ def run(given: Namespace) -> int:
     from ..correspondence.register import correspond
     from ..io.cohort import read_cohort
 
-    cohort = read_cohort(given.cohort, given.orientation, given.space).only(given.structures)
-    options, structures = options_from(given, CorrespondOptions), list(cohort.structures.values())
+    options = options_from(given, CorrespondOptions)
     if given.model:
         if options != CorrespondOptions():
             raise SsmError("--model brings its own template, so the advanced options don't apply.")
+        cohort = read_cohort(given.cohort, given.orientation, given.space).only(given.structures)
         with progress_bar() as progress:
             model = load_model(given.model)
             rows = fit_cohort_labels(model, cohort, given.out, given.overwrite_edits, progress)
         return report(rows, given.out)
-    check_target(given.out, structures, cohort.sources)
-    shapes = checked_shapes(cohort, options.mirror)
+    shapes = checked_shapes(given)
+    check_target(given.out, shapes.structures, shapes.sources)
     with progress_bar() as progress:
         found = correspond(shapes, options, progress)
-    write_correspondence(found, structures, cohort.sources, given.out, options.pose)
+    write_correspondence(found, given.out, options.pose)
     worst = (f"{case} {found.residual_mm[case]:.2f}" for case in found.worst_first[:5])
     print(f"Corresponded {len(found.cases)} cases into {given.out}.")
     print(f"The worst residuals in mm: {', '.join(worst)}. residuals.csv ranks them all.")

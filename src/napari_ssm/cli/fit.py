@@ -1,11 +1,16 @@
 """Fit a model to scans, and write a report. Run it again to resume."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..study_options import BatchOptions
 from .flags import MODELS, add_options, add_shared, options_from
 from .terminal import progress_bar, report
+
+if TYPE_CHECKING:
+    from ..model import Model
 
 EXAMPLE = "sub-01_T1w.nii.gz sub-02_T1w.nii.gz -o results"
 
@@ -31,6 +36,8 @@ def run(given: Namespace) -> int:
     model = load_model(given.model)
     if model.about.notice:
         print(model.about.notice)
+    if model.planar:
+        return _in_2d(model, given)
     with progress_bar() as progress:
         rows = fit_scans(
             model,
@@ -43,3 +50,15 @@ def run(given: Namespace) -> int:
             progress=progress,
         )
     return report(rows, given.out)
+
+
+def _in_2d(model: "Model", given: Namespace) -> int:
+    from ..batch.pictures import fit_pictures
+
+    with progress_bar() as progress:
+        rows = fit_pictures(model, given.images, given.out, progress)
+    for row in rows:
+        if row["status"] != "ok":
+            print(f"{row['case']}: {row['status']}: {row['note']}", file=sys.stderr)
+    print(f"The outlines and areas.csv are in {given.out}.")
+    return int(any(row["status"] == "failed" for row in rows))

@@ -2,11 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from ..errors import SsmError
 from ..options import AnyOptions, Options
-
 
 MODELS = (
     "a .ssm file, or a bundled model: hippocampus, for crops, or deep-brain, which is for "

@@ -24,14 +24,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(given: Namespace) -> None:
     from ..batch.shapes import write_model
-    from ..io.cohort import read_cohort
     from ..training import model_shapes
 
     out, options = model_target(given.out), options_from(given, ModelOptions)
-    cohort = read_cohort(given.cohort, given.orientation, given.space).only(given.structures)
-    shapes = checked_shapes(cohort, options.mirror)
+    shapes = checked_shapes(given)
     with progress_bar() as progress:
-        model = model_shapes(shapes, options, list(cohort.structures.values()), progress)
+        model = model_shapes(shapes, options, progress)
     written = write_model(model, out)
     print(f"{model.provenance['cases']} shapes gave {model.shape.modes} modes.")
     print(f"Wrote {', '.join(map(str, written))}.")

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 from ..progress import Progress
 
 if TYPE_CHECKING:
-    from ..statistics.analysis import Analysis
     from ..correspondence.shapes import Shapes
-    from ..io.cohort import Cohort
+    from ..statistics.analysis import Analysis
 
 _MOST_FLAGS = 40
 _LOGGED = {"Fitting": 20, "Permuting": 20_000}  # the fewest steps that are worth lines in a log
@@ -39,13 +39,15 @@ def progress_bar() -> Iterator[Progress]:
         yield show
 
 
-def checked_shapes(cohort: "Cohort", mirror: bool) -> "Shapes":
+def checked_shapes(given: Namespace) -> "Shapes":
     """Read a cohort's shapes, and print what its check finds before the work starts."""
-    from ..correspondence.shapes import shapes_of
+    from ..correspondence.folders import read_shapes
 
     with progress_bar() as progress:
-        shapes = shapes_of(cohort, progress)
-    for line in shapes.findings(mirror):
+        shapes = read_shapes(
+            given.cohort, given.structures, given.orientation, given.space, progress
+        )
+    for line in shapes.findings(given.mirror):
         print(line, file=sys.stderr)
     return shapes
 

@@ -21,10 +21,12 @@ def arguments(parser: ArgumentParser) -> None:
 def run(given: Namespace) -> None:
     from ..archives.models import load_model, save_model
     from ..io.cohort import read_cohort
+    from ..io.planar import is_planar
     from ..training import accuracy_report, train_model
 
     out, options = model_target(given.out), options_from(given, TrainOptions)
-    cohort = read_cohort(given.cohort, given.orientation, given.space)
+    planar = is_planar(given.cohort)
+    cohort = given.cohort if planar else read_cohort(given.cohort, given.orientation, given.space)
     checkpoints = out.with_suffix(".ssm.training")
     with progress_bar() as progress:
         model = train_model(

@@ -16,7 +16,9 @@ _LEAST_CASES = 3  # to tell which of them is the odd one
 _SIZE_FACTORS = (5.0, 15.0)  # of volume; the wider one holds where the cohort itself varies much
 _MISPLACED = 0.3  # of the layout's width
 _MIRRORED = 0.82  # the share of its gap that a case must come down to in the mirror
-_HANDED = 0.12  # the least log of that share, either way, in nine tenths of a cohort that has a hand
+_HANDED = (
+    0.12  # the least log of that share, either way, in nine tenths of a cohort that has a hand
+)
 _REFERENCES = 3
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -10,6 +11,7 @@ from ..errors import SsmError
 from ..geometry.distances import mean_distance
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import MIRROR, Array, apply
+from ..geometry.volume import Structure
 from ..options import CorrespondOptions
 from ..progress import Progress, mapped, silent
 from ..registration.symmetry import side_of, twin_names
@@ -38,6 +40,8 @@ class Correspondence:
     poses: Mapping[str, Array]
     residual_mm: Mapping[str, float]
     skipped: Mapping[str, str]
+    structures: tuple[Structure, ...]
+    sources: Mapping[str, Path]
     pooled: Mapping[str, Mapping[str, Mesh]] = field(default_factory=dict)
 
     @property
@@ -109,4 +113,6 @@ def _correspond(shapes: Shapes, options: CorrespondOptions, progress: Progress) 
         return float(np.mean([mean_distance(mesh, own[n]) for n, mesh in cases[case].items()]))
 
     residuals = dict(zip(cases, mapped(residual, list(cases), "Measuring", progress), strict=True))
-    return Correspondence(templates, cases, poses, residuals, shapes.skipped)
+    return Correspondence(
+        templates, cases, poses, residuals, shapes.skipped, shapes.structures, shapes.sources
+    )

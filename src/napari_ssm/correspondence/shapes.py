@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +15,12 @@ from ..geometry.surfacing import label_surface
 from ..geometry.transforms import Array
 from ..geometry.volume import Grid, LabelMap, Structure, occupied_box
 from ..io.cohort import Case, Cohort
+from ..options import CorrespondOptions
 from ..progress import Progress, mapped, silent
 from ..shape.model import hand_of
 from . import checks
+
+Chosen = TypeVar("Chosen", bound=CorrespondOptions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class Shapes:
     landmarks : optional (m, d) points of each case, in the same order in all.
     mended : what was wrong with each case that has been put right.
     mirrored : the cases that are mirror images of the rest; None until `checked`.
+    structures, sources : their numbers and colours, and each case's file, where known.
     """
 
     cases: Mapping[str, Mapping[str, Mesh]]
@@ -37,6 +43,8 @@ class Shapes:
     landmarks: Mapping[str, Array] = field(default_factory=dict)
     mended: Mapping[str, str] = field(default_factory=dict)
     mirrored: frozenset[str] | None = None
+    structures: tuple[Structure, ...] = ()
+    sources: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -55,6 +63,11 @@ class Shapes:
             for case in self.cases.values()
             for name, mesh in case.items()
         )
+
+    def chosen(self, options: Chosen) -> Chosen:
+        """Shapes that already correspond are taken as they are, unless a method is chosen."""
+        as_given = self.correspond and options.method == CorrespondOptions().method
+        return options.model_copy(update={"method": "given"}) if as_given else options
 
     def without(self, causes: Mapping[str, str]) -> "Shapes":
         """Set some cases aside. Raises an `SsmError` if none is left."""
@@ -88,15 +101,18 @@ class Shapes:
         if self.mirrored is not None:
             return self
         shapes, names = self.without({}), names or tuple(self.names)
-        if shapes.dimensions == 2:
-            return replace(
-                shapes.without(checks.missing(shapes.cases, names)), mirrored=frozenset()
-            )
-        shapes = shapes if shapes.voxel_mm else shapes._mended()
-        shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
+        if flat := shapes.dimensions == 2:
+            shapes = shapes.without(checks.missing(shapes.cases, names))
+        else:
+            shapes = shapes if shapes.voxel_mm else shapes._mended()
+            shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
         ordered = {case: {n: own[n] for n in names} for case, own in shapes.cases.items()}
+        listed = shapes.structures or tuple(Structure(x, n) for n, x in enumerate(names, 1))
+        shapes = replace(shapes, cases=ordered, structures=listed, mirrored=frozenset())
+        if flat:
+            return shapes
         mirrored, swapped = checks.handedness(ordered, bool(shapes.voxel_mm), progress)
-        return replace(shapes, cases=ordered, mirrored=mirrored).without(swapped)
+        return replace(shapes, mirrored=mirrored).without(swapped)
 
     def _mended(self) -> "Shapes":
         cases: dict[str, dict[str, Mesh]] = {case: {} for case in self.cases}
@@ -161,4 +177,5 @@ def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
     names = tuple(structure.name for structure in cohort.structures.values())
     causes = checks.missing({case: own for case, own in cases.items() if not own}, names) | skipped
     shapes = Shapes(cases, float(np.median(voxels or 0)), causes, landmarks)
-    return shapes.checked(progress, names)
+    listed = tuple(cohort.structures.values())
+    return replace(shapes, structures=listed, sources=cohort.sources).checked(progress, names)

@@ -12,7 +12,6 @@ MIRRORED = "\0mirrored"
 """Ends the name of a case's mirror image."""
 
 
-
 def left_sides(shapes: Shapes, twins: Mapping[str, str]) -> Shapes:
     """Each case's left and middle structures, then those of its mirror image.
 

@@ -47,6 +47,15 @@ class Editor:
         return self._history.current
 
     @property
+    def model(self) -> Model:
+        return self._bench.model
+
+    @property
+    def sight(self) -> Sight | None:
+        """The scan as the model sees it, if there is one."""
+        return self._bench.sight
+
+    @property
     def can_undo(self) -> bool:
         return self._history.can_move(-1)
 

@@ -40,7 +40,7 @@ class Workbench:
             sight = model.sight(
                 volume if volume.grid.matches(fit.grid) else placed_on(volume, fit), fit.pose
             )
-        self._sight = sight
+        self.sight = sight
         self._follows_scan = fit.origin == "scan"
         self._grounds: dict[Surface, Ground] = {}
         self._states: dict[tuple[Surface, tuple[tuple[float, ...], ...]], Pinned] = {}
@@ -75,9 +75,9 @@ class Workbench:
         if start not in self._grounds:
             mesh = start.mesh.moved(self._to_frame)
             evidence, odd = None, np.zeros(len(mesh.vertices))
-            if self._sight and self._follows_scan:
-                evidence = self._sight.evidence[name]
-                odd = quality.oddness(self.model, name, mesh, self._sight.scan, evidence.voxel_mm)
+            if self.sight and self._follows_scan:
+                evidence = self.sight.evidence[name]
+                odd = quality.oddness(self.model, name, mesh, self.sight.scan, evidence.voxel_mm)
             others = [
                 fit.edits.automatic.get(n, s).mesh for n, s in fit.surfaces.items() if n != name
             ]
@@ -89,12 +89,12 @@ class Workbench:
 
     def searched(self, name: str, mesh: Mesh, before: Surface) -> Surface:
         """Search nearby from a mesh, and judge the result afresh. Without a scan it stays put."""
-        if self._sight is None:
+        if self.sight is None:
             return replace(before, mesh=mesh)
-        seen, start = self._sight.evidence[name], mesh.moved(self._to_frame)
+        seen, start = self.sight.evidence[name], mesh.moved(self._to_frame)
         shape = self.model.deformables[name]
         found = shape.deformed(seen.observe, _NEARBY_SEARCH, seen.voxel_mm, start)
-        return judged(self.model, name, found, self._sight, self.grid)
+        return judged(self.model, name, found, self.sight, self.grid)
 
     def modes(self, name: str, mesh: Mesh) -> tuple[Array, Array]:
         """A structure's own (n, 3, k) modes in scanner mm, and a mesh's scores on them."""

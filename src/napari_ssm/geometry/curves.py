@@ -24,3 +24,9 @@ def along(mesh: Mesh, shares: Array) -> Array:
     run = np.r_[0, np.cumsum(lengths(np.diff(points, axis=0)))]
     places = run[-1] * (shares % 1 if is_closed(mesh) else shares)
     return np.stack([np.interp(places, run, column) for column in points.T], axis=-1)
+
+
+def through(landmarks: Array) -> Mesh:
+    """The curve through landmarks in their order; closed if it ends about a step from its start."""
+    steps = lengths(landmarks - np.roll(landmarks, 1, axis=0))
+    return curve(landmarks, bool(steps[0] <= 1.5 * steps[1:].max()))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
+from typing import Any, Generic, Literal, get_args, get_origin
 
 from magicgui.widgets import (
     ComboBox,
@@ -30,9 +30,8 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
-from ..options import AnyOptions, Options
+from ..options import AnyOptions
 from ..shape.limits.box import LIMIT_SD
-
 
 
 class Text(Label):

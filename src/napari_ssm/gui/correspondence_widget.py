@@ -1,74 +1,47 @@
-"""The Correspondence widget: from Surface layers, Labels layers or a cohort to aligned shapes."""
+"""The Correspondence widget: from layers or a cohort to aligned shapes."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import napari
 import numpy as np
-from magicgui.widgets import CheckBox, FileEdit, LineEdit
-from napari.layers import Labels, Layer, Points, Surface
+from magicgui.widgets import CheckBox
+from napari.layers import Layer, Points
 
 from ..batch.shapes import write_correspondence
 from ..correspondence.register import Correspondence, correspond
-from ..correspondence.shapes import shapes_of
-from ..errors import SsmError
 from ..geometry.mesh import joined
-from ..geometry.transforms import apply, translation
-from ..geometry.volume import Structure
-from ..io.cohort import read_cohort
-from ..io.files import file_safe
+from ..geometry.transforms import translation
 from ..options import CorrespondOptions
 from ..progress import Progress
 from . import space, views
 from .controls import (
     OptionsForm,
     Section,
+    Text,
     ask_folder,
     button,
-    chosen,
-    column,
     enable,
     fill,
-    layer_list,
     row,
     table,
 )
-from .inputs import folder_in, is_shape, names_in, shapes_in
+from .inputs import CaseChooser
 from .panel import Panel
 from .tasks import Tasks
 from .workspace import unwrapped, workspace_of
 
-_MOST_SHOWN = 36
+_MOST_SHOWN, _MOST_FINDINGS = 36, 6
+_NAME = "Corresponded shapes"
 
 
 class CorrespondenceWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
-        self._layer: Surface | None = None
-        self.layers = layer_list(
-            viewer,
-            lambda x: is_shape(x, Surface, Labels),
-            "Layers",
-            "One Surface or Labels layer for each case.",
-            "many",
-        )
-        self.cohort = FileEdit(
-            mode="d", label="or cohort", tooltip="A folder with labels/ and dseg.tsv."
-        )
-        self.structures = LineEdit(
-            label="Structures", tooltip="Names with commas between; empty for all."
-        )
-        self.landmarks = layer_list(
-            viewer,
-            lambda x: is_shape(x, Points),
-            "Landmarks",
-            "Optional: one Points layer for each shape, in the same order.",
-            "many",
-        )
+        self._layer: Layer | None = None
+        self.cases = CaseChooser(viewer)
         self.form = OptionsForm(CorrespondOptions)
         self.run_button = button(
             "Correspond", "Align the shapes, and deform one template onto each.", self.run
@@ -84,27 +57,24 @@ class CorrespondenceWidget(Panel):
         self.tasks = Tasks(
             self.refresh, "Select layers or choose a cohort folder, then press Correspond."
         )
+        self.findings = Text()
         self.table = table("Mean distance in mm between each shape and its corresponded mesh.", 190)
         parts = [
-            column(self.layers, self.cohort, self.structures, labels=True),
+            self.cases,
             row(self.run_button, self.save_button),
             self.tasks,
+            self.findings,
             self.overlay,
             self.table,
-            Section("Advanced", self.landmarks, *self.form.controls.values()),
+            Section("Advanced", *self.cases.advanced, *self.form.controls.values()),
         ]
-        super().__init__(viewer, self.tasks, parts, [self.layers, self.landmarks])
-        self.layers.changed.connect(self.refresh)
-        self.cohort.changed.connect(self.refresh)
+        super().__init__(viewer, self.tasks, parts, self.cases.lists)
+        self.cases.changed.connect(self.refresh)
         self.overlay.changed.connect(self._show)
         self.refresh()
 
     def refresh(self) -> None:
-        lacks = (
-            ""
-            if self.layers.value or folder_in(self.cohort)
-            else "Select layers, or choose a cohort folder."
-        )
+        lacks = "" if self.cases.choice else "Select layers, or choose a cohort folder."
         enable(self.run_button, "Still working." if self.tasks.busy else lacks)
         enable(
             self.save_button,
@@ -115,71 +85,45 @@ class CorrespondenceWidget(Panel):
         self.tasks.guarded(self._run)
 
     def _run(self) -> None:
-        layers, marks, everything = (
-            chosen(self.layers),
-            chosen(self.landmarks),
-            list(self._viewer.layers),
-        )
-        options, folder, names = (
-            self.form.value,
-            folder_in(self.cohort),
-            names_in(self.structures),
-        )
-        if marks and len(marks) != len(layers):
-            raise SsmError(
-                f"Select one Points layer for each shape: {len(layers)}, not {len(marks)}."
-            )
-        pairs = zip(layers, marks, strict=False)
-        landmarks = {a.name: apply(space.to_scanner(b, everything), b.data) for a, b in pairs}
+        choice, options = self.cases.choice, self.form.value
+        assert choice is not None
 
-        def work(progress: Progress) -> tuple[Correspondence, Sequence[Structure]]:
-            if layers or folder is None:
-                shapes, structures = shapes_in(layers, everything, names, progress)
-            else:
-                cohort = read_cohort(folder).only(names)
-                sources.update(cohort.sources)
-                shapes, structures = shapes_of(cohort, progress), list(cohort.structures.values())
-            return correspond(replace(shapes, landmarks=landmarks), options, progress), structures
+        def work(progress: Progress) -> Correspondence:
+            shapes = choice.shapes(progress)
+            lines = shapes.findings(options.mirror)
+            more = [f"And {len(lines) - _MOST_FINDINGS} more."] * (len(lines) > _MOST_FINDINGS)
+            text = "\n".join(lines[:_MOST_FINDINGS] + more)
+            self.tasks.post(lambda: setattr(self.findings, "value", text))
+            return correspond(shapes, options, progress)
 
-        files = {x.name: space.kept(x, "volume") for x in layers}
-        sources = {name: volume.path for name, volume in files.items() if volume and volume.path}
-        self.tasks.run(work, lambda result: self._done(result, sources))
+        self.findings.value = ""
+        self.tasks.run(work, self._done)
 
     def save(self, folder: Path | None) -> None:
-        if folder and self._workspace.correspondence:
-            found, structures = self._workspace.correspondence
-            known = self._workspace.sources
-            sources = {c: known.get(c, Path(file_safe(c))) for c in (*found.cases, *found.skipped)}
+        if folder and (found := self._workspace.correspondence):
             self.tasks.run(
-                lambda _: write_correspondence(found, structures, sources, folder),
-                lambda _: self.tasks.say(f"Saved the meshes in {folder}."),
+                lambda _: write_correspondence(found, folder),
+                lambda _: self.tasks.say(f"Saved the shapes in {folder}."),
             )
 
-    def _done(
-        self, result: tuple[Correspondence, Sequence[Structure]], sources: dict[str, Path]
-    ) -> None:
-        found, self._workspace.sources = result[0], sources
-        self._workspace.correspondence = found, tuple(result[1])
+    def _done(self, found: Correspondence) -> None:
+        self._workspace.correspondence = found
         self._workspace.changed.emit()
-        rows = [(case, f"{found.residual_mm[case]:.2f}") for case in _worst_first(found)]
+        rows = [(case, f"{found.residual_mm[case]:.2f}") for case in found.worst_first]
         fill(self.table, ("Case", "Residual mm"), rows)
-        skipped = "".join(
-            f" Skipped {case}: {cause}" for case, cause in list(found.skipped.items())[:5]
-        )
-        self.tasks.say(f"Corresponded {len(found.cases)} shapes; a colour marks a vertex.{skipped}")
+        self.tasks.say(f"Corresponded {len(found.cases)} shapes; a colour marks a vertex.")
         self._show()
         self.refresh()
 
     def _show(self) -> None:
-        if self._workspace.correspondence is None:
+        if (found := self._workspace.correspondence) is None:
             return
-        found = self._workspace.correspondence[0]
-        cases, template = _worst_first(found)[:_MOST_SHOWN], joined(found.templates.values())
-        size = np.ptp(template.bounds, axis=0)
+        cases, template = found.worst_first[:_MOST_SHOWN], joined(found.templates.values())
+        size = np.ptp(template.bounds, axis=0) + 1e-9
         # Lay the shapes out in the plane of their two longest axes, and look along the third.
-        depth, across, down = np.argsort(size)
+        *depth, across, down = np.argsort(size)
         columns = int(np.ceil(np.sqrt(len(cases) * size[down] / size[across])))
-        steps = np.zeros((len(cases), 3))
+        steps = np.zeros((len(cases), len(size)))
         if not self.overlay.value:
             steps[:, down], steps[:, across] = np.divmod(np.arange(len(cases)), columns)
         shapes = (joined(found.aligned(case).values()) for case in cases)
@@ -188,16 +132,18 @@ class CorrespondenceWidget(Panel):
             for shape, step in zip(shapes, steps, strict=True)
         )
         bands = 0.55 + 0.45 * np.sin(2.5 * np.pi * (template.vertices - template.bounds[0]) / size)
-        colours = np.tile(bands, (len(cases), 1))
+        colours = np.tile(np.c_[bands, 1 - bands][:, :3], (len(cases), 1))
         if self._layer in self._viewer.layers:
             self._viewer.layers.remove(self._layer)
-        data, settings, kind = space.mesh_layer(mesh, "Corresponded shapes", self._viewer.layers)
+        if not depth:
+            look = {"face_color": colours, "size": mesh.spacing, "border_width": 0}
+            helper = {space.KEY: {"helper": True}}
+            self._layer = Points(mesh.vertices, name=_NAME, metadata=helper, **look)
+            views.show_alone_flat(self._viewer, self._layer)
+            return
+        data, settings, kind = space.mesh_layer(mesh, _NAME, self._viewer.layers)
         self._layer = Layer.create(
             data, settings | {"vertex_colors": colours, "contrast_limits": (0, 1)}, kind
         )
         self._layer.metadata[space.KEY]["helper"] = True
-        views.show_alone(self._viewer, self._layer, 2 - int(depth), 2 - int(down))
-
-
-def _worst_first(found: Correspondence) -> list[str]:
-    return sorted(found.cases, key=lambda case: -found.residual_mm[case])
+        views.show_alone(self._viewer, self._layer, 2 - int(depth[0]), 2 - int(down))

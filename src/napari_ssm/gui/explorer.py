@@ -1,4 +1,4 @@
-"""Mode sliders that drive a live Surface layer."""
+"""Mode sliders that drive a live layer, and the charts of the model."""
 
 from __future__ import annotations
 
@@ -7,16 +7,16 @@ import time
 import numpy as np
 from magicgui.widgets import CheckBox, Container, SpinBox
 from napari.components import ViewerModel
-from napari.layers import Surface
+from napari.layers import Shapes, Surface
 from qtpy.QtCore import QTimer
 
 from ..geometry.transforms import Array, apply
 from ..model import Model
 from ..shape.limits.box import LIMIT_SD
-from . import space, views
+from . import flat, space, views
 from .controls import button, column, mode_sliders, row
 from .drawing import Drawing, index_values, structure_colours
-from .variance_plot import VariancePlot
+from .model_charts import ModelCharts
 
 _SLIDERS = 6
 _PERIOD_S = 3.0
@@ -26,7 +26,7 @@ class Explorer(Container):
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer, self._rng = viewer, np.random.default_rng()
         self.model: Model | None = None
-        self.layer: Surface | None = None
+        self.layer: Surface | Shapes | None = None
         self.scores: Array = np.empty(0)
         self._moving = 0
         self.sliders = mode_sliders(_SLIDERS)
@@ -40,19 +40,23 @@ class Explorer(Container):
         self.animate = CheckBox(
             text="Animate", tooltip="Swing the mode that was moved last through ±3 SD."
         )
-        self.plot = VariancePlot()
+        self.charts = ModelCharts(viewer)
         self._rows = column(*self.sliders, self.first, labels=True)
         super().__init__(
-            widgets=[self._rows, row(self.mean_button, self.random_button, self.animate)],
+            widgets=[
+                self._rows,
+                row(self.mean_button, self.random_button, self.animate),
+                self.charts,
+            ],
             labels=False,
         )
         self.margins = (0, 0, 0, 0)
-        self.native.layout().addWidget(self.plot)
         self.hide()
         self._timer = QTimer(self.native)
         self._timer.timeout.connect(self._swing)
         self.animate.changed.connect(lambda on: self._timer.start(40) if on else self._timer.stop())
-        self.first.changed.connect(lambda: self.set_scores(self.scores))
+        self.first.changed.connect(self._on_first)
+        self.charts.picked.connect(self.show_case)
         for n, slider in enumerate(self.sliders):
             slider.changed.connect(lambda sd, n=n: self._move(self.first.value - 1 + n, sd))
 
@@ -61,19 +65,30 @@ class Explorer(Container):
         if self.layer in self._viewer.layers:
             self._viewer.layers.remove(self.layer)
         self.layer, self._moving, self.scores = None, 0, np.zeros(shape.modes)
-        self.plot.shares = shape.variances / max(shape.total_variance, 1e-30)
         self.first.max, self.first.value = max(1, shape.modes - _SLIDERS + 1), 1
         self.set_scores(self.scores)
-        self.plot.update()
+        self.charts.show_model(model)
         self.show()
 
-    def set_scores(self, scores: Array) -> None:
+    def show_case(self, case: int) -> None:
+        assert self.model is not None and self.model.population is not None
+        population = self.model.population
+        self.set_scores(
+            population.scores[case].astype(float), population.points(self.model.shape, case)
+        )
+
+    def _on_first(self, first: int) -> None:
+        self.set_scores(self.scores)
+        if self.model:
+            self.charts.show_model(self.model, first - 1)
+
+    def set_scores(self, scores: Array, points: Array | None = None) -> None:
         self.scores = scores
         for mode, slider in enumerate(self.sliders, self.first.value - 1):
             slider.label, slider.enabled = f"Mode {mode + 1}", mode < len(scores)
             with slider.changed.blocked():
-                slider.value = scores[mode] if mode < len(scores) else 0
-        self._draw()
+                slider.value = np.clip(scores[mode], -LIMIT_SD, LIMIT_SD) if slider.enabled else 0
+        self._draw(points)
 
     def _move(self, mode: int, sd: float) -> None:
         self._moving, self.scores[mode] = mode, sd
@@ -90,21 +105,28 @@ class Explorer(Container):
         self.scores[self._moving] = LIMIT_SD * np.sin(2 * np.pi * time.monotonic() / _PERIOD_S)
         self.set_scores(self.scores)
 
-    def _draw(self) -> None:
+    def _draw(self, points: Array | None = None) -> None:
         if (model := self.model) is None:
             return
-        if self.layer is not None and self.layer in self._viewer.layers:
-            grid = space.kept(self.layer, "placement").grid
-            self.layer.vertices = apply(grid.inverse, model.shape.instance(self.scores))
-            return
-        placement = space.reference(self._viewer.layers) or space.Placement.in_mm(space.UPRIGHT)
-        meshes = model.shape.meshes(self.scores)
-        self.layer = Surface(
-            Drawing(meshes, index_values(meshes, model.structures), placement.grid).whole,
-            name=f"{model.about.name} shape",
-            colormap=structure_colours(model.structures),
-            contrast_limits=(0, len(model.structures)),
-            shading="smooth",
-            **placement.settings(helper=True, model=model),
-        )
-        views.show_alone(self._viewer, self.layer)
+        points = model.shape.instance(self.scores) if points is None else points
+        is_flat, name = points.shape[1] == 2, f"{model.about.name} shape"
+        if self.layer is None or self.layer not in self._viewer.layers:
+            meshes, placement = model.shape.meshes_at(points), space.lattice(self._viewer.layers)
+            self.layer = (
+                flat.curves_layer(meshes, model.structures, name)
+                if is_flat
+                else Surface(
+                    Drawing(meshes, index_values(meshes, model.structures), placement.grid).whole,
+                    name=name,
+                    colormap=structure_colours(model.structures),
+                    contrast_limits=(0, len(model.structures)),
+                    shading="smooth",
+                    **placement.settings(helper=True),
+                )
+            )
+        elif is_flat:
+            self.layer.data = [points[part] for part in model.shape.parts.values()]
+        else:
+            self.layer.vertices = apply(space.kept(self.layer, "placement").grid.inverse, points)
+        if self.layer not in self._viewer.layers or not self.layer.visible:
+            (views.show_alone_flat if is_flat else views.show_alone)(self._viewer, self.layer)

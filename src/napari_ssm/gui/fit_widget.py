@@ -21,8 +21,9 @@ from ..geometry.transforms import Array, apply
 from ..geometry.volume import Volume
 from ..io.files import MODEL_SUFFIXES, has_suffix
 from ..model import Model
+from ..outlining import Outlines, fit_outlines
 from ..progress import Progress
-from . import space
+from . import flat, space
 from .closing import guard_close
 from .controls import (
     Question,
@@ -41,6 +42,7 @@ from .inputs import is_shape
 from .opening import Opener
 from .panel import Panel
 from .session import Session
+from .stepper import Stepper
 from .tasks import Tasks
 from .watching import Watcher
 from .workspace import unwrapped, workspace_of
@@ -82,6 +84,7 @@ class FitWidget(Panel):
         )
         self._opener = Opener(viewer, self.tasks, self.question)
         self.axes = self._opener.axes
+        self.stepper = Stepper(viewer, self.tasks, lambda: self.session)
         advanced = Section("Advanced", self.start, self.source, self.watch, *self._opener.controls)
         self.open_button = button(
             "Open…",
@@ -99,6 +102,7 @@ class FitWidget(Panel):
             self.tasks,
             self.question,
             self.edit,
+            Section("Search, step by step", self.stepper, labels=False),
             advanced,
         ]
         super().__init__(
@@ -138,6 +142,7 @@ class FitWidget(Panel):
         self.about.value = " ".join(f"{text}." for text in (about.protocol, about.licence) if text)
         self.about.tooltip = f"<p>{escape(about.credit)}</p>"
         self.about.visible = bool(self.about.value)
+        self.stepper.refresh()
 
     def show_view(self, view: str) -> None:
         self.edit.show_view(view)
@@ -159,6 +164,11 @@ class FitWidget(Panel):
     def _fit(self) -> None:
         layers, axes, entry = list(self._viewer.layers), self.axes.value.strip(), self.model.value
         scan, source, points = self.scan.value, self.source.value, self.start.value
+        if scan is not None and scan.ndim == 2:
+            self.tasks.run(
+                lambda _: self._outlined(entry, scan), partial(self._show_outlines, scan)
+            )
+            return
         start = None if points is None else self._start_point(scan, points)
         watcher = Watcher(self._viewer, self.tasks, scan)
         watching = self.watch.value
@@ -189,6 +199,17 @@ class FitWidget(Panel):
 
         self.tasks.run(work, done, watcher.finish)
 
+    def _outlined(self, entry: str, image: Image) -> tuple[Model, Outlines]:
+        model = self._workspace.model(entry)
+        return model, fit_outlines(model, flat.picture_of(image))
+
+    def _show_outlines(self, image: Image, result: tuple[Model, Outlines]) -> None:
+        model, found = result
+        name, image.visible = f"{image.name} outlines", True
+        self._viewer.add_layer(flat.curves_layer(found.curves, model.structures, name, image))
+        doubt = f"Review it: {found.note}. " if found.note else ""
+        self.tasks.say(f"{doubt}Edit and save the outlines as any Shapes layer.")
+
     def _start_point(self, scan: Image | None, points: Points) -> Array:
         if not len(points.data):
             raise SsmError(f"{points.name}: has no point to start at; add one.")
@@ -209,6 +230,7 @@ class FitWidget(Panel):
 
     def _on_activated(self, session: Session | None) -> None:
         self.edit.attach(session)
+        self.stepper.finish()
         if session is not None and session.scan in self.scan.choices:
             self.scan.value = session.scan
         if session is not None and (entry := self._workspace.entry_for(session.fit.model)):

@@ -6,35 +6,31 @@ from dataclasses import replace
 from pathlib import Path
 
 import napari
-from magicgui.widgets import ComboBox, FileEdit, LineEdit
-from napari.layers import Labels, Surface
+from magicgui.widgets import ComboBox
 
 from ..archives.models import bundled_models, load_model, save_model
-from ..correspondence.register import correspond
-from ..correspondence.shapes import shapes_of
 from ..editing.autosave import autosave_folder
-from ..errors import SsmError
-from ..io.cohort import read_cohort
 from ..io.files import PathLike
 from ..model import Model
-from ..options import ShapeOptions, TrainOptions
+from ..options import ModelOptions, TrainOptions
 from ..progress import Progress
-from ..training import accuracy_report, shapes_only, train_model
+from ..training import accuracy_report, model_shapes, train_model
+from ..training.planar import train_planar
+from ..training.shapes import shapes_only
+from .completing import Completer
 from .controls import (
     OptionsForm,
     Section,
     ask_file,
     ask_target,
     button,
-    chosen,
-    column,
     enable,
-    layer_list,
     row,
 )
 from .explorer import Explorer
-from .inputs import cohort_in, folder_in, is_shape, names_in, shapes_in
+from .inputs import CaseChooser
 from .panel import Panel
+from .synthesis import Synthesis
 from .tasks import Tasks
 from .workspace import unwrapped, workspace_of
 
@@ -43,19 +39,10 @@ class ShapeModelWidget(Panel):
     def __init__(self, napari_viewer: napari.Viewer) -> None:
         self._viewer = viewer = unwrapped(napari_viewer)
         self._workspace = workspace_of(viewer)
-        tip = "Surface or Labels layers. With none and no cohort: the last correspondence."
-        self.layers = layer_list(
-            viewer, lambda x: is_shape(x, Surface, Labels), "Layers", tip, "many"
-        )
-        self.cohort = FileEdit(
-            mode="d", label="or cohort", tooltip="A folder with images/, labels/ and dseg.tsv."
-        )
-        self.structures = LineEdit(
-            label="Structures", tooltip="Names with commas between; empty for all."
-        )
+        self.cases = CaseChooser(viewer)
         self.build_button = button(
             "Build from shapes",
-            "Procrustes and PCA; takes seconds.",
+            "Align the shapes and find their modes. With none chosen: the last correspondence.",
             lambda: self.tasks.guarded(self._build),
         )
         self.train_button = button(
@@ -82,35 +69,45 @@ class ShapeModelWidget(Panel):
             self.refresh, "Open a model, or choose shapes or a cohort to make one from."
         )
         self.explorer = Explorer(viewer)
+        self.synthesis, self.completer = (
+            Synthesis(viewer),
+            Completer(viewer, self.tasks, self._show),
+        )
+        self._appearance = Section("Appearance modes", self.synthesis, labels=False)
+        self._appearance.fold.toggled.connect(lambda on: self.synthesis.draw() if on else None)
+        self._appearance.hide()
         parts = [
             row(self.bundled, self.open_button, self.save_button),
-            column(self.layers, self.cohort, self.structures, labels=True),
+            self.cases,
             row(self.build_button, self.train_button),
             self.tasks,
             self.explorer,
-            Section("Advanced", *self.form.controls.values()),
+            self._appearance,
+            Section("Complete a part", self.completer, labels=False),
+            Section("Advanced", *self.cases.advanced, *self.form.controls.values()),
         ]
-        super().__init__(viewer, self.tasks, parts, [self.layers])
+        super().__init__(
+            viewer,
+            self.tasks,
+            parts,
+            [*self.cases.lists, self.completer.part, self.completer.on_mean],
+        )
         self.bundled.changed.connect(lambda name: self.open(name or None))
-        for signal in (self.layers.changed, self.cohort.changed, self._workspace.changed):
+        for signal in (self.cases.changed, self._workspace.changed):
             signal.connect(self.refresh)
         self.refresh()
 
     def refresh(self) -> None:
-        busy, layers, folder = (
-            "Still working." * self.tasks.busy,
-            self.layers.value,
-            folder_in(self.cohort),
-        )
-        shapes = layers or folder or self._workspace.correspondence
-        scans = all(isinstance(layer, Labels) for layer in layers) if layers else folder
+        busy, choice = "Still working." * self.tasks.busy, self.cases.choice
+        shapes, scans = choice or self._workspace.correspondence, choice and choice.can_train
+        self.completer.refresh()
         enable(
             self.build_button,
             busy or ("" if shapes else "Select layers, choose a cohort, or correspond shapes."),
         )
         enable(
             self.train_button,
-            busy or ("" if scans else "Choose a cohort, or select Labels layers."),
+            busy or ("" if scans else "Choose a cohort, or select Labels layers or 2D drawings."),
         )
         enable(
             self.save_button, "" if self.explorer.model else "Build, train or open a model first."
@@ -134,66 +131,32 @@ class ShapeModelWidget(Panel):
             self.tasks.run(lambda _: save_model(saved, path), done)
 
     def _build(self) -> None:
-        layers, everything, folder = (
-            chosen(self.layers),
-            list(self._viewer.layers),
-            folder_in(self.cohort),
-        )
-        options, names, last = (
-            self.form.value,
-            names_in(self.structures),
-            self._workspace.correspondence,
-        )
+        choice, last = self.cases.choice, self._workspace.correspondence
+        options = self.form.value.part(ModelOptions)
 
         def work(progress: Progress) -> Model:
-            if layers:
-                shapes, structures = shapes_in(layers, everything, names, progress)
-            elif folder:
-                cohort = read_cohort(folder).only(names)
-                shapes, structures = shapes_of(cohort, progress), list(cohort.structures.values())
-            elif last:
-                shapes, structures = None, list(last[1])
-            else:
-                raise SsmError("Select layers, choose a cohort, or correspond shapes first.")
-            if shapes is None:
-                assert last is not None
-                cases, skipped = last[0].cases, last[0].skipped
-            else:
-                cases, skipped = shapes.cases, shapes.skipped
-                cases = cases if shapes.correspond else correspond(shapes, options, progress).cases
-            model = shapes_only(list(cases.values()), ShapeOptions(variance=options.variance))
-            return replace(
-                model,
-                structures=tuple(structures),
-                provenance={**model.provenance, "skipped": dict(skipped)},
-            )
+            if choice:
+                return model_shapes(choice.shapes(progress), options, progress)
+            assert last is not None
+            return shapes_only(last.shapes, options, last.structures)
 
         self.tasks.run(work, self._show)
 
     def _train(self) -> None:
-        layers, everything, folder = (
-            chosen(self.layers),
-            list(self._viewer.layers),
-            folder_in(self.cohort),
-        )
-        options, names = self.form.value, names_in(self.structures)
+        choice, options = self.cases.choice, self.form.value
+        assert choice is not None
 
         def work(progress: Progress) -> Model:
-            cohort = (
-                read_cohort(folder)
-                if folder and not layers
-                else cohort_in(layers, everything, with_scans=True)
-            )
-            name, checkpoints = (
-                folder.name if folder and not layers else "model",
-                autosave_folder() / "training",
-            )
+            if choice.is_flat:
+                return train_planar(
+                    choice.shapes(progress), choice.pictures(), options, progress=progress
+                )
             return train_model(
-                cohort,
+                choice.cohort(),
                 options,
-                name=name,
-                structures=names,
-                checkpoints=checkpoints,
+                name=choice.folder.name if choice.folder else "model",
+                structures=choice.names,
+                checkpoints=autosave_folder() / "training",
                 progress=progress,
             )
 
@@ -201,6 +164,9 @@ class ShapeModelWidget(Panel):
 
     def _show(self, model: Model) -> None:
         self._workspace.add_model(model)
+        self._appearance.fold.collapse(animate=False)
+        self._appearance.visible = self.synthesis.show_model(model)
+        self.completer.model = model
         self.explorer.show_model(model)
         told = model.about.notice if model.about.source else accuracy_report(model)
         size = f"{len(model.structures)} structures, {model.provenance.get('cases')} cases"

@@ -39,11 +39,7 @@ def show(viewer: ViewerModel, view: str) -> None:
 
 def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0) -> None:
     """Add a layer that lies on no scan, hide the rest, and look at it in 3D along an axis."""
-    for other in viewer.layers:
-        other.visible = other is layer
-    layer.metadata[KEY]["alone"] = True
-    if layer not in viewer.layers:
-        viewer.add_layer(layer)
+    _alone(viewer, layer)
     show(viewer, "3D")
     camera, (low, high) = viewer.scene.camera, layer.extent.world
     camera.set_view_direction(np.eye(3)[along], -np.eye(3)[down])
@@ -52,6 +48,24 @@ def show_alone(viewer: ViewerModel, layer: Layer, along: int = 1, down: int = 0)
         (low + high) / 2,
         0.8 * float(np.min(np.divide(viewer.canvas.size, spans))),
     )
+
+
+def show_alone_flat(viewer: ViewerModel, layer: Layer) -> None:
+    """Like `show_alone`, on the slice through the layer's middle."""
+    _alone(viewer, layer)
+    viewer.dims.ndisplay, (low, high) = 2, layer.extent.world
+    viewer.dims.order = tuple(range(viewer.dims.ndim))
+    viewer.dims.point = (*viewer.dims.point[: -layer.ndim], *(low + high) / 2)
+    viewer.scene.camera.center = (0, *((low + high) / 2)[-2:])
+    viewer.scene.camera.zoom = 0.7 * float(np.min(viewer.canvas.size / (high - low)[-2:]))
+
+
+def _alone(viewer: ViewerModel, layer: Layer) -> None:
+    for other in viewer.layers:
+        other.visible = other is layer
+    layer.metadata[KEY]["alone"] = True
+    if layer not in viewer.layers:
+        viewer.add_layer(layer)
 
 
 def look_at(viewer: ViewerModel, world: Array) -> None:

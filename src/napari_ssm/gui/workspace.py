@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
@@ -11,7 +10,6 @@ from psygnal import Signal
 
 from ..archives.models import bundled_models, load_model
 from ..correspondence.register import Correspondence
-from ..geometry.volume import Structure
 from ..model import About, Model
 from . import views
 
@@ -28,8 +26,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self.models: dict[str, Model] = {}
-        self.correspondence: tuple[Correspondence, tuple[Structure, ...]] | None = None
-        self.sources: dict[str, Path] = {}  # of the corresponded cases
+        self.correspondence: Correspondence | None = None
         self.sessions: list[Session] = []
 
     def model(self, entry: str) -> Model:

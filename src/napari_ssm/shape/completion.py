@@ -74,8 +74,8 @@ def complete(
     if on_mean is not None:
         pose, posterior, misses = _from_landmarks(prior, points, np.asarray(on_mean), sigma_mm)
     elif isinstance(part, Mesh) and axes == 3:
-        mean = joined(model.meshes_at(model.mean).values())
-        pose, posterior, misses = _from_surface(prior, mean, part, sigma_mm, progress)
+        whole = joined(model.meshes_at(model.mean).values())
+        pose, posterior, misses = _from_surface(prior, whole, part, sigma_mm, progress)
     else:
         raise SsmError("To complete landmarks, also give the same ones on the model's mean.")
     basis = pose[:-1, :-1] @ posterior.basis

@@ -85,7 +85,7 @@ def examples_of(
 
     def example(scan: Volume, labels: LabelMap, key: str, twins: Mapping[str, str]) -> Example:
         own = {name: values[twins.get(name, name)] for name in sides[key]}
-        return Example(case.name, scan, labels, own, {n: m.vertices for n, m in sides[key].items()})
+        return Example(case.name, scan, {n: m.vertices for n, m in sides[key].items()}, labels, own)
 
     found = [example(scan, labels, case.name, {})]
     if model.twins:

@@ -1,45 +1,38 @@
 """From a cohort to a model."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..appearance import Appearance, Lesson, appearance_class
-from ..appearance.aam.appearance import ActiveAppearance
+from ..appearance import Lesson, appearance_class
 from ..appearance.learned.appearance import Learned
 from ..appearance.scene import Example
+from ..correspondence.folders import read_shapes
 from ..correspondence.register import correspond
 from ..correspondence.shapes import Shapes
 from ..correspondence.sides import MIRRORED, both_sides
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
-from ..geometry.tangles import untangled
 from ..geometry.transforms import Array, apply
-from ..geometry.volume import Structure
 from ..io.cohort import Case, Cohort, read_cohort, values_for
 from ..io.files import PathLike
-from ..model import About, Model
-from ..options import SearchOptions, ShapeOptions, TrainOptions
+from ..io.planar import PICTURE_SUFFIXES, by_case, is_planar, read_picture
+from ..model import Model
+from ..options import SearchOptions, TrainOptions
 from ..progress import Progress, counted, silent
 from ..registration.frame import frame_poses, level_spacings, train_locator
 from ..registration.locator import Locator, pyramid
 from ..registration.nonrigid import registered
 from ..registration.symmetry import find_twins
-from ..shape.decompositions import CURVATURES
-from ..shape.model import ShapeModel, aligned_shapes, model_of
-from ..shape.population import Population
-from ..shape.procrustes import align
 from .calibration import calibrate
 from .examples import examples_of, one_side_in_frame, usable_shapes
+from .parts import about, check_enough, check_trainable, left_out_of, lessons, placed_shape
+from .planar import train_planar
 from .shapes import identity, provenance
-
-_LEAST_CASES = 3
-_MOST_LEFT_OUT = 20
 
 
 def train_model(
@@ -52,7 +45,7 @@ def train_model(
     checkpoints: PathLike | None = None,
     progress: Progress = silent,
 ) -> Model:
-    """Train a model on labelled scans.
+    """Train a model on labelled scans, or on a folder of 2D images with landmarks.
 
     A sixth of the cases are left out at first, to measure accuracy and to calibrate sigma and
     quality. The model that is returned has then learned from them too. Cases that can't be used
@@ -65,23 +58,22 @@ def train_model(
     checkpoints : a folder in which long training keeps its state, so that the same call resumes.
     """
     options = options or TrainOptions()
-    method = appearance_class(options)
-    method.check_can_train()
-    if options.decomposition in CURVATURES:
-        raise SsmError(
-            f"A {options.decomposition} model is for exploring and scoring shapes, and can't be "
-            "fitted to scans. Build it from the shapes alone, or choose another decomposition."
-        )
+    if not isinstance(cohort, Cohort) and is_planar(folder := Path(cohort)):
+        if start:
+            raise SsmError(f"{folder}: is a 2D cohort, which no model can be adapted to.")
+        files = by_case(folder / "images", *PICTURE_SUFFIXES)
+        images = {case: partial(read_picture, path) for case, path in files.items()}
+        return train_planar(read_shapes(folder, structures), images, options, name, progress)
+    check_trainable(options)
+    appearance_class(options).check_can_train()
     cohort = cohort if isinstance(cohort, Cohort) else read_cohort(cohort)
     if start and structures:
         raise SsmError("An adapted model keeps all its structures, so none can be chosen.")
     cohort = _as_model_names(cohort, start) if start else cohort.only(structures)
     cohort, shapes = usable_shapes(cohort, options.mirror or options.either_side, progress)
-    if len(shapes.cases) < (1 if start else _LEAST_CASES):
-        causes = "".join(f" {case}: {cause}" for case, cause in list(shapes.skipped.items())[:3])
-        raise SsmError(f"Too few usable cases to train on ({len(shapes.cases)}).{causes}")
+    check_enough(shapes, adapting=start is not None)
     cases = [case for case in cohort.cases if case.name in shapes.cases]
-    left_out = _left_out(cases, options.seed)
+    left_out = left_out_of([case.name for case in cases], options.seed)
 
     if start:
         model, shape, population = start, start.shape, start.population
@@ -98,8 +90,12 @@ def train_model(
         wholes = {key: both_sides(sides, key, twins, names) for key in sides}
         clean = both_sides(dict.fromkeys(("", MIRRORED), found.templates), "", twins, names)
         seen = [w for key, w in wholes.items() if key.removesuffix(MIRRORED) not in left_out]
-        (first, _), (shape, population) = (_shape(x, clean, options) for x in (seen, list(wholes.values())))
-        locator = replace(locator, either_side=options.either_side or (options.mirror and not twins))
+        (first, _), (shape, population) = (
+            placed_shape(x, clean, options) for x in (seen, list(wholes.values()))
+        )
+        locator = replace(
+            locator, either_side=options.either_side or (options.mirror and not twins)
+        )
         model = Model(tuple(cohort.structures.values()), first, twins=twins, locator=locator)
     model = replace(model, search=options.part(SearchOptions))
 
@@ -115,13 +111,8 @@ def train_model(
         options,
         Path(checkpoints) / _digest(examples, options, start) if checkpoints else None,
     )
-    stages: Iterator[Appearance]
-    if start and isinstance(start.appearance, Learned):
-        stages = start.appearance.continued(lesson, progress)
-    else:
-        stages = method.train(lesson, progress)
-    refiners = ActiveAppearance.train(lesson, progress) if options.refine else iter(())
-    model = replace(model, appearance=next(stages), refiner=next(refiners, None))
+    stages = lessons(model, lesson, progress)
+    model = next(stages)
     measured = [e for e in examples[:: 1 + bool(model.twins)] if e.case in left_out or not left_out]
     taught = [examples[n] for n in lesson.first]
     calibration = calibrate(model, taught, measured, values, options.seed, progress)
@@ -130,7 +121,7 @@ def train_model(
         calibration = replace(
             old, dice=calibration.dice, cases=len(measured), left_out=bool(left_out)
         )
-    appearance = next(stages)
+    model = next(stages)
     if lesson.checkpoint:
         for file in lesson.checkpoint.parent.glob(f"{lesson.checkpoint.name}.*"):
             file.unlink()
@@ -138,10 +129,8 @@ def train_model(
         model,
         shape=shape,
         population=population,
-        appearance=appearance,
-        refiner=next(refiners, None),
         calibration=calibration,
-        about=replace(_about(name, options, start), digest=identity(shape, calibration.dice)),
+        about=replace(about(name, options, start), digest=identity(shape, calibration.dice)),
         provenance=provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},
     )
 
@@ -149,6 +138,8 @@ def train_model(
 def accuracy_report(model: Model) -> str:
     """The accuracy to expect, and the cases that training could not use."""
     lines = [f"Skipped {case}: {why}" for case, why in model.provenance.get("skipped", {}).items()]
+    if model.planar:
+        lines.append(f"Expected distance, on cases left out: {model.planar.error:.2f} pixels.")
     if measured := model.calibration:
         where = (
             "left out of training" if measured.left_out else "of the training cases, so optimistic"
@@ -157,11 +148,6 @@ def accuracy_report(model: Model) -> str:
         rows = {**measured.dice, "Mean": float(np.mean(list(measured.dice.values())))}
         lines += [f"  {name:{max(map(len, rows))}}  {dice:.3f}" for name, dice in rows.items()]
     return "\n".join(lines)
-
-
-def _left_out(cases: Sequence[Case], seed: int) -> set[str]:
-    count = min(int(np.ceil(len(cases) / 6)), _MOST_LEFT_OUT) if len(cases) >= _LEAST_CASES else 0
-    return {cases[n].name for n in np.random.default_rng(seed).permutation(len(cases))[:count]}
 
 
 def _locator(
@@ -189,25 +175,6 @@ def _located(model: Model, cases: Sequence[Case], progress: Progress) -> list[Ar
     ]
 
 
-def _shape(
-    shapes: Sequence[Mapping[str, Mesh]], clean: Mapping[str, Mesh], options: ShapeOptions
-) -> tuple[ShapeModel, Population]:
-    """The shape model, with its mean placed where the shapes lie in the frame and untangled."""
-    aligned = aligned_shapes(shapes, options)
-    shape = model_of(aligned, shapes[0], options)
-    population = Population.of(shape, aligned)
-    placed = np.mean([np.vstack([mesh.vertices for mesh in s.values()]) for s in shapes], axis=0)
-    matrix = align(shape.mean, placed, "similarity")
-    mean = apply(matrix, shape.mean)
-    for name, part in shape.parts.items():
-        own = apply(align(clean[name].vertices, mean[part], "similarity"), clean[name].vertices)
-        mean[part] = untangled(clean[name].at(mean[part]), own).vertices
-    # Three digits are plenty for a mode, and halve its size in an archive.
-    basis = (matrix[:3, :3] @ shape.basis).astype(np.float16).astype(np.float32)
-    total = shape.total_variance * np.linalg.det(matrix) ** (2 / 3)
-    return replace(shape, mean=mean, basis=basis, total_variance=float(total)), population
-
-
 def _as_model_names(cohort: Cohort, model: Model) -> Cohort:
     """The cohort's values for the model's structures, matched by name or else by number."""
     values = values_for(model.structures, cohort.structures)
@@ -229,13 +196,3 @@ def _digest(examples: Sequence[Example], options: TrainOptions, start: Model | N
         digest.update(np.round(example.scan.data[::4, ::4, ::4], 1).tobytes())
         digest.update(example.labels.data.tobytes())
     return digest.hexdigest()[:16]
-
-
-def _about(name: str, options: TrainOptions, start: Model | None) -> About:
-    """An adapted model stays under its source's credit and licence."""
-    old = start.about if start else About()
-    credit, licence = (
-        "; ".join(filter(None, pair))
-        for pair in ((old.credit, options.credit), (old.licence, options.licence))
-    )
-    return About(name, options.protocol or old.protocol, credit, licence)

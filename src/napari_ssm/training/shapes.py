@@ -20,7 +20,6 @@ from ..shape.population import Population
 def model_shapes(
     shapes: Shapes,
     options: ModelOptions | None = None,
-    structures: Sequence[Structure] = (),
     progress: Progress = silent,
 ) -> Model:
     """A model to explore, to project onto and to put on labels.
@@ -28,11 +27,9 @@ def model_shapes(
     Shapes that already correspond are taken as they are, unless a method is chosen.
     """
     options = options or ModelOptions()
-    if shapes.correspond and options.method == ModelOptions().method:
-        options = options.model_copy(update={"method": "given"})
-    found = correspond(shapes, options, progress)
+    found = correspond(shapes, shapes.chosen(options), progress)
     progress("Finding the modes", 0, 1)
-    model = shapes_only(found.shapes, options, structures)
+    model = shapes_only(found.shapes, options, found.structures)
     return replace(model, provenance={**model.provenance, "skipped": dict(found.skipped)})
 
 

@@ -87,7 +87,9 @@ class TextureEvidence:
         model = self.model
         state = model.state_of(mesh.vertices)
         residual = self.residual(-1, state)
-        moves = model.points(state.changed(model.levels[-1].update @ residual)) - model.points(state)
+        moves = model.points(state.changed(model.levels[-1].update @ residual)) - model.points(
+            state
+        )
         misfit = np.sqrt(np.mean(residual[self._nearest] ** 2, axis=1))
         return dot(moves, mesh.normals), self.voxel_mm * (0.3 + misfit)
 

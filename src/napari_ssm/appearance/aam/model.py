@@ -125,9 +125,17 @@ class Combined:
         shape = self.points(State(affine(np.eye(axes), self.centre), scores))
         # The warp is smooth, so it is found on a coarse grid and interpolated.
         coarse = Grid.around(canvas.corners(), 4 * canvas.spacing[0])
-        back = thin_plate(shape[self.knots], self.mean[self.knots], coarse.points().reshape(-1, 3)[:, :axes])
+        back = thin_plate(
+            shape[self.knots], self.mean[self.knots], coarse.points().reshape(-1, 3)[:, :axes]
+        )
         places = np.stack(
-            [Volume(x.reshape(coarse.shape), coarse.affine).sample(canvas.points()) for x in back.T], -1
+            [
+                Volume(x.reshape(coarse.shape), coarse.affine).sample(canvas.points())
+                for x in back.T
+            ],
+            -1,
         )
         inside = Volume(known, grid.affine).sample(places, 0.0) > 0.5
-        return Volume(np.where(inside, Volume(texture, grid.affine).sample(places), np.nan), canvas.affine)
+        return Volume(
+            np.where(inside, Volume(texture, grid.affine).sample(places), np.nan), canvas.affine
+        )

@@ -26,7 +26,11 @@ _PERTURBED = (1.0, 0.6, 0.35)  # each level's share of the usual errors
 
 
 def combined(
-    mean: Mesh, shapes: Array, scans: Sequence[Sequence[Volume]], voxel_mm: float, progress: Progress
+    mean: Mesh,
+    shapes: Array,
+    scans: Sequence[Sequence[Volume]],
+    voxel_mm: float,
+    progress: Progress,
 ) -> Combined:
     """From (cases, n, d) vertices, and each case's scan blurred for each level."""
     centre = mean.vertices.mean(axis=0)
@@ -48,7 +52,9 @@ def combined(
     scores = _scores(aligned, textures[-1])
 
     def modes(values: Array) -> Array:
-        return np.tensordot(values - values.mean(axis=0), scores / (len(scores) - 1), (0, 0)).astype("f4")
+        return np.tensordot(
+            values - values.mean(axis=0), scores / (len(scores) - 1), (0, 0)
+        ).astype("f4")
 
     levels = [
         replace(level, mean=texture.mean(axis=0), modes=modes(texture))
@@ -68,7 +74,9 @@ def _lattice(mean: Mesh, spacing: float, margin: float) -> tuple[float, Array]:
         axes = np.meshgrid(*map(np.arange, low, high, [spacing] * len(low)), indexing="ij")
         points = np.stack(axes, axis=-1).reshape(-1, len(low))
         gaps, vertex = KDTree(mean.vertices).query(points)
-        inside = dot(points - mean.vertices[vertex], mean.normals[vertex]) * np.sign(mean.volume) < 0
+        inside = (
+            dot(points - mean.vertices[vertex], mean.normals[vertex]) * np.sign(mean.volume) < 0
+        )
         inside &= len(mean.faces) >= len(mean.vertices)  # an open curve has no inside
         points = points[inside | (gaps < np.hypot(margin * spacing, mean.spacing / 2))]
         if len(points) <= _MOST_POINTS:
@@ -85,19 +93,27 @@ def _scores(shapes: Array, textures: Array) -> Array:
 
 
 def _update(
-    model: Combined, level: int, scans: Sequence[Sequence[Volume]], truths: Sequence[State], voxel_mm: float
+    model: Combined,
+    level: int,
+    scans: Sequence[Sequence[Volume]],
+    truths: Sequence[State],
+    voxel_mm: float,
 ) -> Array:
     """Ridge regression of the way back to the truth, on the residuals of perturbed states."""
     rng, axes, share = np.random.default_rng(level), len(model.centre), _PERTURBED[level]
     radius = np.sqrt(model.mean.var(axis=0).sum())
-    usual = np.r_[np.ones(len(truths[0].scores)), np.tile([*[0.1] * axes, 0.12 * radius + voxel_mm], axes)]
+    usual = np.r_[
+        np.ones(len(truths[0].scores)), np.tile([*[0.1] * axes, 0.12 * radius + voxel_mm], axes)
+    ]
     residuals, changes = [], []
     for trial in range(_TRIALS):
         case = trial % len(truths)
         truth, size = truths[case], share * rng.uniform(0.2, 1.3)
         # A search starts at the mean, so a wrong state lies on the way from there.
         state = replace(truth, scores=truth.scores * (1 - size * rng.random()))
-        state = state.changed(size * usual * rng.standard_normal(len(usual)) * np.where(usual == 1, 0.5, 1))
+        state = state.changed(
+            size * usual * rng.standard_normal(len(usual)) * np.where(usual == 1, 0.5, 1)
+        )
         residuals.append(model.residual(scans[case][level], level, state))
         changes.append(state.to(truth))
     seen = np.array(residuals, np.float32)

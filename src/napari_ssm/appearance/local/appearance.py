@@ -20,6 +20,7 @@ from .. import Lesson
 from . import matches, samplers
 from .features import described
 from .matches import Match
+from .matches.edge import NEARNESS, Edge
 from .samplers import Sampler
 
 STEPS = (2.0, 1.3, 0.8)
@@ -87,7 +88,7 @@ class Local:
         return taught(lesson, progress)
 
     def evidence(self, scan: Volume, twins: Mapping[str, str]) -> dict[str, LocalEvidence]:
-        scales, found = scales_of(scan, self.voxel_mm), {}
+        scales, found = scales_of(scan, self.voxel_mm), dict[str, LocalEvidence]()
         sampler = samplers.CATALOGUE[self.sampling](2 if scan.data.shape[2] == 1 else 3)
         for name, looks in self.looks.items():
             own = LocalEvidence(scales, self.voxel_mm, sampler, looks)
@@ -124,7 +125,12 @@ class LocalEvidence:
     sampler: Sampler
     looks: Looks
     hand: int = 1
-    stages = (*(Stage(4, step * _LOOK) for step in STEPS), Stage(2, STEPS[-1] * _LOOK, 10))
+
+    @property
+    def stages(self) -> Sequence[Stage]:
+        if isinstance(self.looks.matches[0], Edge):
+            return [Stage(3, STEPS[-1] * _LOOK)]
+        return [*(Stage(4, step * _LOOK) for step in STEPS), Stage(2, STEPS[-1] * _LOOK, 10)]
 
     def _tried(self, mesh: Mesh, reach_mm: float) -> tuple[Array, float, Array]:
         """At the scale of a reach: the frames, the step in mm, and the (n, c) costs."""
@@ -132,7 +138,10 @@ class LocalEvidence:
         frames, step = frames_of(mesh, self.looks.upright, self.hand), STEPS[scale] * self.voxel_mm
         windows = self.sampler.windows(self.scales[scale], mesh.vertices, step * frames)
         features = described(windows, self.looks.banks[scale])
-        return frames, step, self.looks.of_vertices[scale].costs(features)
+        costs = (match := self.looks.of_vertices[scale]).costs(features)
+        if isinstance(match, Edge):
+            costs = costs + NEARNESS * dot(self.sampler.places, self.sampler.places)
+        return frames, step, costs
 
     def _match(self, mesh: Mesh, reach_mm: float) -> tuple[Array, Array, Array]:
         """The frames, and the (n, d) mean and SD of the match along their axes, in mm."""

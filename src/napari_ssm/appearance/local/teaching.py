@@ -1,9 +1,10 @@
-"""Training a local appearance: sample the examples, group the vertices, learn each group's match."""
+"""Training a local appearance: sample the examples, group the vertices, learn the matches."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ...geometry.mesh import Mesh, adjacency
 from ...geometry.transforms import Array, lengths
@@ -63,7 +64,10 @@ class _Teacher:
         places, voxel = self.sampler.places, self.lesson.voxel_mm
         far = np.random.default_rng(n).permutation(places[lengths(places) >= _LEAST_DISPLACED])
         places = np.vstack([0 * far[0], far[: max(3, 150 // len(self.lesson.examples))][:10]])
-        sampler, scans = samplers.Sampler(self.sampler.window, places), scales_of(example.scan, voxel)
+        sampler, scans = (
+            samplers.Sampler(self.sampler.window, places),
+            scales_of(example.scan, voxel),
+        )
         found = {}
         for name, faces in self.lesson.faces.items():
             mesh = Mesh(example.points[name], faces)
@@ -79,8 +83,10 @@ class _Teacher:
         features = np.stack(cases, axis=1)
         usual = features[:, :, :, 0].mean(axis=1, dtype=np.float32)
         groups, members = _grouped(usual, self.lesson.faces[name], self.lesson.options.clusters)
-        means = np.zeros((len(STEPS), len(members), usual.shape[2]), np.float32)
-        np.add.at(means, (slice(None), groups), usual / np.bincount(groups)[groups, None])
+        shares = sparse.csr_array(
+            (1 / np.bincount(groups)[groups], (groups, np.arange(len(groups))))
+        )
+        means = [(shares @ own).astype(np.float32) for own in usual]
         learned = [
             self._match(own, mean, bank, steps, members, progress)
             for own, mean, bank in zip(features, means, self.banks, strict=True)
@@ -88,7 +94,13 @@ class _Teacher:
         return Looks(groups, self.upright[name], self.banks, learned)
 
     def _match(
-        self, features: Array, usual: Array, bank: Array, steps: Array, members: Array, progress: Progress
+        self,
+        features: Array,
+        usual: Array,
+        bank: Array,
+        steps: Array,
+        members: Array,
+        progress: Progress,
     ) -> Match:
         """From one scale's (cases, n, places, f) features."""
         kind, rng = matches.CATALOGUE[self.lesson.options.appearance], np.random.default_rng(0)
@@ -124,7 +136,9 @@ def _grouped(usual: Array, faces: Array, clusters: int) -> tuple[Array, Array]:
     if not 0 < clusters < count:
         rings = adjacency(faces, count).tolil().rows
         size = 2 + 2 * faces.shape[1]
-        return np.arange(count), np.array([np.resize([v, v, *r], size) for v, r in enumerate(rings)])
+        return np.arange(count), np.array(
+            [np.resize([v, v, *r], size) for v, r in enumerate(rings)]
+        )
     from sklearn.cluster import KMeans
 
     rng, looks = np.random.default_rng(0), np.hstack(list(usual))

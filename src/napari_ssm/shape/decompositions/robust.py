@@ -22,7 +22,9 @@ def robust_pca(shapes: Array, variance: float) -> Modes:
         weights = 1 / (1 + (errors / (scale * usual)) ** 2) ** 2
         cleaned = rebuilt + weights[..., None] * (shapes - rebuilt)
         mean, axes = cleaned.mean(axis=0), principal_axes(cleaned, variance)[1]
-        rebuilt = np.array([_fitted(*case, mean, axes) for case in zip(shapes, weights, strict=True)])
+        rebuilt = np.array(
+            [_fitted(*case, mean, axes) for case in zip(shapes, weights, strict=True)]
+        )
     return pca(np.where(weights[..., None] > 0.25, shapes, rebuilt), variance)
 
 

@@ -1,4 +1,7 @@
-"""The strongest gradient along the normal, of either sign. Nothing is learned."""
+"""The strongest gradient along the normal, of either sign. Nothing is learned.
+
+Further off there is nearly always a stronger edge of something else, so it looks only nearby.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,9 @@ import numpy as np
 
 from ....geometry.transforms import Array, dot
 from . import Samples
+
+NEARNESS = 3.0
+"""The cost of a squared step from where a vertex is."""
 
 _SHARPNESS = 30.0
 

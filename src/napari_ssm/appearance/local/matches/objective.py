@@ -30,7 +30,9 @@ class Objective:
         centres = (samples.mixed(_CENTRES)[0] / scale).astype(np.float16)
         bumps, good = _bumps(kept / scale, centres), np.exp(-(steps**2)).astype(np.float32)
         gram = bumps.swapaxes(1, 2) @ bumps + _RIDGE * len(steps) * np.eye(centres.shape[1])
-        return cls(centres, np.linalg.solve(gram, (good @ bumps)[..., None])[..., 0].astype("f4"), scale)
+        return cls(
+            centres, np.linalg.solve(gram, (good @ bumps)[..., None])[..., 0].astype("f4"), scale
+        )
 
     def costs(self, features: Array) -> Array:
         good = dot(_bumps(features / self.scale, self.centres), self.weights[:, None])

@@ -1,0 +1,49 @@
+"""Many 2D images, from files to an output folder."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..errors import SsmError
+from ..geometry.curves import is_closed
+from ..io.files import files_in
+from ..io.planar import PICTURE_SUFFIXES, read_picture, write_outlines
+from ..io.records import Rows
+from ..io.results import Results
+from ..io.tables import write_table
+from ..model import Model
+from ..outlining import fit_outlines
+from ..progress import Progress, counted, silent
+
+_TABLE, _COLUMNS = "areas.csv", ("case", "structure", "area_px", "length_px", "status", "note")
+
+
+def fit_pictures(
+    model: Model, images: Sequence[Path], out: Path, progress: Progress = silent
+) -> Rows:
+    """Write each image's curves as `CASE_outlines.csv`, and return the rows of `areas.csv`."""
+    found = (
+        files_in(x, *PICTURE_SUFFIXES) or files_in(x / "images", *PICTURE_SUFFIXES) for x in images
+    )
+    paths = [
+        path for given, inside in zip(images, found, strict=True) for path in inside or [given]
+    ]
+    if len({path.stem.casefold() for path in paths}) < len(paths):
+        raise SsmError("Two of the images have the same name; fit them into separate folders.")
+    rows: Rows = []
+    for path in counted(paths, "Fitting", progress):
+        target = out / f"{path.stem}_outlines.csv"
+        try:
+            fit = fit_outlines(model, read_picture(path))
+        except SsmError as error:
+            target.unlink(missing_ok=True)
+            rows.append({"case": path.stem, "status": "failed", "note": str(error)})
+            continue
+        write_outlines(fit.curves, target)
+        for name, mesh in fit.curves.items():
+            area = round(abs(mesh.volume), 1) if is_closed(mesh) else ""
+            cells = (path.stem, name, area, round(mesh.area, 1), fit.status, fit.note)
+            rows.append(dict(zip(_COLUMNS, cells, strict=True)))
+    earlier = Results(out).rows(_TABLE)
+    kept = [row for row in earlier if row["case"] not in {path.stem for path in paths}]
+    write_table(out / _TABLE, [*kept, *rows], _COLUMNS)
+    return rows

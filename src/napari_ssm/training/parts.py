@@ -1,0 +1,96 @@
+"""The steps that training in 3D and in 2D share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..appearance import Appearance, Lesson, appearance_class
+from ..appearance.aam.appearance import ActiveAppearance
+from ..appearance.learned.appearance import Learned
+from ..correspondence.shapes import Shapes
+from ..errors import SsmError
+from ..geometry.mesh import Mesh
+from ..geometry.tangles import untangled
+from ..geometry.transforms import apply
+from ..model import About, Model
+from ..options import ShapeOptions, TrainOptions
+from ..progress import Progress
+from ..shape.decompositions import CURVATURES
+from ..shape.model import ShapeModel, aligned_shapes, model_of
+from ..shape.population import Population
+from ..shape.procrustes import align
+
+_LEAST_CASES = 3
+_MOST_LEFT_OUT = 20
+
+
+def check_trainable(options: TrainOptions) -> None:
+    if options.decomposition in CURVATURES:
+        raise SsmError(
+            f"A {options.decomposition} model is for exploring and scoring shapes, and can't be "
+            "fitted to scans. Build it from the shapes alone, or choose another decomposition."
+        )
+    if options.appearance in ("learned", "aam"):
+        plain = TrainOptions()
+        for name in ("sampling", "features", "clusters"):
+            if getattr(options, name) != getattr(plain, name):
+                raise SsmError(
+                    f"The option {name} belongs to the match functions, and not to the appearance "
+                    f"{options.appearance}. Choose one of them, such as mahalanobis."
+                )
+
+
+def check_enough(shapes: Shapes, adapting: bool = False) -> None:
+    if len(shapes.cases) < (1 if adapting else _LEAST_CASES):
+        causes = "".join(f" {case}: {cause}" for case, cause in list(shapes.skipped.items())[:3])
+        raise SsmError(f"Too few usable cases to train on ({len(shapes.cases)}).{causes}")
+
+
+def left_out_of(cases: Sequence[str], seed: int) -> set[str]:
+    count = min(int(np.ceil(len(cases) / 6)), _MOST_LEFT_OUT) if len(cases) >= _LEAST_CASES else 0
+    return {cases[n] for n in np.random.default_rng(seed).permutation(len(cases))[:count]}
+
+
+def lessons(model: Model, lesson: Lesson, progress: Progress) -> Iterator[Model]:
+    """The model with an appearance from the first examples, and then from all.
+
+    A network that it already has goes on learning.
+    """
+    stages: Iterator[Appearance]
+    if isinstance(model.appearance, Learned):
+        stages = model.appearance.continued(lesson, progress)
+    else:
+        stages = appearance_class(lesson.options).train(lesson, progress)
+    refiners = ActiveAppearance.train(lesson, progress) if lesson.options.refine else iter(())
+    for appearance in stages:
+        yield replace(model, appearance=appearance, refiner=next(refiners, None))
+
+
+def placed_shape(
+    shapes: Sequence[Mapping[str, Mesh]], clean: Mapping[str, Mesh], options: ShapeOptions
+) -> tuple[ShapeModel, Population]:
+    """The shape model, with its mean placed where the shapes lie in the frame and untangled."""
+    aligned = aligned_shapes(shapes, options)
+    shape = model_of(aligned, shapes[0], options)
+    population = Population.of(shape, aligned)
+    placed = np.mean([np.vstack([mesh.vertices for mesh in s.values()]) for s in shapes], axis=0)
+    matrix = align(shape.mean, placed, "similarity")
+    mean = apply(matrix, shape.mean)
+    for name, part in shape.parts.items():
+        own = apply(align(clean[name].vertices, mean[part], "similarity"), clean[name].vertices)
+        mean[part] = untangled(clean[name].at(mean[part]), own).vertices
+    # Three digits are plenty for a mode, and halve its size in an archive.
+    basis = (matrix[:-1, :-1] @ shape.basis).astype(np.float16).astype(np.float32)
+    total = shape.total_variance * np.linalg.det(matrix) ** (2 / mean.shape[1])
+    return replace(shape, mean=mean, basis=basis, total_variance=float(total)), population
+
+
+def about(name: str, options: TrainOptions, start: Model | None = None) -> About:
+    """An adapted model stays under its source's credit and licence."""
+    old = start.about if start else About()
+    credit, licence = (
+        "; ".join(filter(None, pair))
+        for pair in ((old.credit, options.credit), (old.licence, options.licence))
+    )
+    return About(name, options.protocol or old.protocol, credit, licence)
