@@ -67,7 +67,7 @@ def test_a_pickled_array_is_not_loaded(model_file, tmp_path):
 
 
 def test_every_format_version_has_a_stored_model_and_fit():
-    for version in range(1, 2):
+    for version in range(1, container.VERSION + 1):
         for suffix, load in ((".ssm", ssm.load_model), (".ssmfit", ssm.load_fit)):
             path = STORED / f"v{version}{suffix}"
             assert json.loads(zipfile.Path(path, "manifest.json").read_text())["version"] == version

@@ -247,6 +247,17 @@ def test_a_shapeworks_project_has_local_and_aligned_particles(tmp_path):
         assert b"SPACE=LPS" in (project.parent / row["shape_Egg"]).read_bytes()
 
 
+@pytest.mark.parametrize("fit", ["LIA"], indirect=True)
+def test_a_project_of_fits_leaves_out_a_case_that_failed(fit, caplog):
+    (fit.parent / "cases.tsv").write_text("case\tsource\na\ta.nii\nb\tb.nii\n")
+    ssm.write_structures(fit.parent / "dseg.tsv", STRUCTURES)
+    project = exported(fit.parent, fit.with_name("p.swproj"), "--structures", "Right pea")
+    (row,) = json.loads(project.read_text())["data"]
+    local = np.loadtxt(fit.parent / row["local_particles_Right-pea"])
+    assert local * FLIP == pytest.approx(MESHES["Right pea"].vertices, abs=1e-4)
+    assert "Skipped b: failed" in caplog.text
+
+
 @pytest.mark.parametrize("fit", ["RAS"], indirect=True)
 @pytest.mark.parametrize(
     ("words", "cause"),

@@ -11,6 +11,7 @@ from shapes import OBLIQUE, ball, egg
 from specimens import landmark_files, legacy_vtk, write_dicom
 
 import napari_ssm as ssm
+from napari_ssm.cli import main
 from napari_ssm.geometry.transforms import apply
 from napari_ssm.geometry.volume import Structure, Volume
 from napari_ssm.gui import space
@@ -120,6 +121,19 @@ def test_a_segmentation_keeps_its_names_and_colours(viewer, drop, tmp_path):
     drop("names.ctbl", "7 Pea 0 0 255 255\n")
     labels.save(tmp_path / "c.label", plugin="napari-ssm")
     assert '7 0 0 255 1 1 1 "Pea"' in (tmp_path / "c.label").read_text()
+
+
+def test_shapeworks_particles_become_a_model_to_explore(viewer, wait, tmp_path):
+    for n in range(4):
+        ssm.write_landmarks(egg(12 + n).vertices[:20], (), tmp_path / f"{n}_local.particles")
+    assert main(["correspond", str(tmp_path), "-o", str(tmp_path / "out")]) == 1
+    assert main(["model", str(tmp_path), "-o", str(tmp_path / "a.ssm")]) == 0
+    widget = open_panel(viewer, "Shape model")
+    widget.open(tmp_path / "a.ssm")
+    wait(widget)
+    widget.explorer.sliders[0].value = 2
+    true = widget.explorer.model.shape.instance([2])
+    assert in_scanner(viewer.layers[0], viewer) == pytest.approx(true) and len(true) == 20
 
 
 def test_a_statismo_model_opens_in_the_explorer_and_is_saved_from_it(viewer, qtbot, tmp_path):

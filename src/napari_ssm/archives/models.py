@@ -121,5 +121,6 @@ def load_model(name_or_path: PathLike = "deep-brain") -> Model:
             planar and Planar(**planar | {"locator": PatchLocator(**planar["locator"])}),
         )
         for structure in model.structures:
-            checked(model.deformables[structure.name].mesh, model.shape.mean.shape[1])
+            if (mesh := model.deformables[structure.name].mesh).faces.size:  # else landmarks
+                checked(mesh, model.shape.mean.shape[1])
         return model

@@ -64,6 +64,8 @@ def correspond(
 ) -> Correspondence:
     """Check the cases, align them by ICP or their landmarks, and give them one topology."""
     options, shapes = options or CorrespondOptions(), shapes.checked(progress)
+    if shapes.are_landmarks:
+        raise SsmError("The cases are landmarks alone, which already correspond; model them.")
     twins = twin_names(shapes.names) if options.mirror else {}
     if len(twins) < len(shapes.names) or not any(map(side_of, twins)):
         if any(map(side_of, twins)):

@@ -51,6 +51,11 @@ class Shapes:
         return list(dict.fromkeys(name for case in self.cases.values() for name in case))
 
     @property
+    def are_landmarks(self) -> bool:
+        """Whether they are bare points, which correspond by their order."""
+        return not any(mesh.faces.size for case in self.cases.values() for mesh in case.values())
+
+    @property
     def dimensions(self) -> int:
         return next(mesh.dimensions for case in self.cases.values() for mesh in case.values())
 
@@ -177,5 +182,11 @@ def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
     names = tuple(structure.name for structure in cohort.structures.values())
     causes = checks.missing({case: own for case, own in cases.items() if not own}, names) | skipped
     shapes = Shapes(cases, float(np.median(voxels or 0)), causes, landmarks)
+    if not names:  # landmarks alone, such as ShapeWorks' particles
+        points = {
+            case: {"landmarks": Mesh(x, np.empty((0, 3)))} for case, x in sorted(landmarks.items())
+        }
+        alone = Shapes(points, mirrored=frozenset(), structures=(Structure("landmarks", 1),))
+        return replace(alone, sources=cohort.sources).without(skipped)
     listed = tuple(cohort.structures.values())
     return replace(shapes, structures=listed, sources=cohort.sources).checked(progress, names)

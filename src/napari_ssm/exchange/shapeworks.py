@@ -8,20 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..archives.fits import load_fit
 from ..correspondence.shapes import Shapes, shapes_of
+from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import LPS, MIRROR, Array, apply
 from ..io.cohort import read_cohort
 from ..io.files import file_safe
-from ..io.label_tables import chosen
 from ..io.landmarks import write_landmarks
 from ..io.meshes import write_mesh
-from ..io.results import Results
 from ..io.tables import write_text
 from ..progress import Progress, counted
 from ..shape.model import hand_of
 from ..shape.procrustes import align, procrustes
+from ..statistics.results import read_results
 from .content import Hints
 
 log = logging.getLogger(__name__)
@@ -32,10 +31,12 @@ def write_project(
 ) -> list[Path]:
     """Each case's meshes and, if their vertices correspond, those as its particles."""
     if any(folder.glob("*.ssmfit")):
-        shapes = _fitted(Results(folder), names, progress)
+        shapes = _fitted(folder, names, progress)
     else:
         cohort = read_cohort(folder, hints.orientation, hints.space).only(names)
         shapes = shapes_of(cohort, progress)
+    if shapes.are_landmarks:
+        raise SsmError(f"{folder}: holds landmarks alone, and a project needs surfaces.")
     for case, cause in shapes.skipped.items():
         log.warning("Skipped %s: %s", case, cause)
     poses = _alignments(shapes.cases) if shapes.correspond else {}
@@ -62,18 +63,17 @@ def write_project(
     return written
 
 
-def _fitted(results: Results, names: Sequence[str], progress: Progress) -> Shapes:
-    """The cases whose structures all succeeded, and were not excluded in review."""
-    wanted, decisions = [s.name for s in chosen(results.structures(), names)], results.decisions()
-    cases, skipped = {}, {}
-    for case in counted(results.cases(), "Reading the fits", progress):
-        usable = load_fit(path).usable if (path := results.fit_path(case)).exists() else {}
-        omitted = case in decisions and any(map(decisions[case].omits, wanted))
-        if omitted or not usable.keys() >= set(wanted):
-            skipped[case] = "one of its structures failed, or was excluded in review."
-        else:
-            cases[case] = {name: usable[name] for name in wanted}
-    return Shapes(cases).without(skipped)
+def _fitted(folder: Path, names: Sequence[str], progress: Progress) -> Shapes:
+    """The cases that statistics would use for all the structures."""
+    _, results = read_results(folder, names, progress)
+    causes = {
+        case: "; ".join(
+            f"{name} {kind}: {why}".strip() for name, (kind, why) in own.omitted.items()
+        )
+        for case, own in results.items()
+        if own.omitted
+    }
+    return Shapes({case: own.meshes for case, own in results.items()}).without(causes)
 
 
 def _alignments(cases: Mapping[str, Mapping[str, Mesh]]) -> dict[str, Array]:

@@ -7,7 +7,7 @@ import time
 import numpy as np
 from magicgui.widgets import CheckBox, Container, SpinBox
 from napari.components import ViewerModel
-from napari.layers import Shapes, Surface
+from napari.layers import Points, Shapes, Surface
 from qtpy.QtCore import QTimer
 
 from ..geometry.transforms import Array, apply
@@ -115,18 +115,26 @@ class Explorer(Container):
             self.layer = (
                 flat.curves_layer(meshes, model.structures, name)
                 if is_flat
+                else Points(
+                    apply(placement.grid.inverse, points),
+                    name=name,
+                    size=np.ptp(apply(placement.grid.inverse, points), axis=0).max() / 40,
+                    **placement.settings(helper=True, model=model),
+                )
+                if not any(faces.size for faces in model.shape.faces.values())
                 else Surface(
                     Drawing(meshes, index_values(meshes, model.structures), placement.grid).whole,
                     name=name,
                     colormap=structure_colours(model.structures),
                     contrast_limits=(0, len(model.structures)),
                     shading="smooth",
-                    **placement.settings(helper=True),
+                    **placement.settings(helper=True, model=model),
                 )
             )
         elif is_flat:
             self.layer.data = [points[part] for part in model.shape.parts.values()]
         else:
-            self.layer.vertices = apply(space.kept(self.layer, "placement").grid.inverse, points)
+            shown = apply(space.kept(self.layer, "placement").grid.inverse, points)
+            setattr(self.layer, "data" if isinstance(self.layer, Points) else "vertices", shown)
         if self.layer not in self._viewer.layers or not self.layer.visible:
             (views.show_alone_flat if is_flat else views.show_alone)(self._viewer, self.layer)

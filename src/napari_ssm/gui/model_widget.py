@@ -169,6 +169,7 @@ class ShapeModelWidget(Panel):
         self.completer.model = model
         self.explorer.show_model(model)
         told = model.about.notice if model.about.source else accuracy_report(model)
-        size = f"{len(model.structures)} structures, {model.provenance.get('cases')} cases"
+        cases = model.provenance.get("cases")  # another tool's model does not say
+        size = f"{len(model.structures)} structures{f', {cases} cases' if cases else ''}"
         self.tasks.say(f"{model.about.name}: {size}.\n{told}".strip())
         self.refresh()

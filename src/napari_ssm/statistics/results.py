@@ -10,6 +10,7 @@ from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..io.cohort import Case, read_cohort
 from ..io.decisions import Decision
+from ..io.label_tables import chosen
 from ..io.results import Results
 from ..progress import Progress, counted
 
@@ -36,11 +37,11 @@ def read_results(
         cohort = read_cohort(folder)
         if not any(case.meshes for case in cohort.cases):
             raise SsmError(f"{folder}: holds no surfaces; run `fit` or `correspond` on it first.")
-        names = _chosen([s.name for s in cohort.structures.values()], wanted, folder)
+        names = [s.name for s in chosen(cohort.structures.values(), wanted, f"{folder}:")]
         cases = counted(cohort.only(names).cases, "Reading the shapes", progress)
         return names, {case.name: _of_meshes(case, names) for case in cases}
     results, found = Results(folder), {}
-    names = _chosen([s.name for s in results.structures()], wanted, folder)
+    names = [s.name for s in chosen(results.structures(), wanted, f"{folder}:")]
     decisions = results.decisions()
     tables = (*results.rows("residuals.csv"), *results.rows("volumes.csv"))
     causes = {row["case"]: row.get("note", "") for row in tables if not row.get("structure")}
@@ -56,12 +57,6 @@ def read_results(
         else:
             found[case] = Result(omitted={"": ("failed", causes.get(case) or "it has no result")})
     return names, found
-
-
-def _chosen(known: list[str], wanted: Sequence[str], folder: Path) -> list[str]:
-    if unknown := [name for name in wanted if name not in known]:
-        raise SsmError(f"{folder}: has no structure '{unknown[0]}'. It has {', '.join(known)}.")
-    return [name for name in known if name in wanted or not wanted]
 
 
 def of_fit(results: Results, case: str, decision: Decision, names: Sequence[str]) -> Result:

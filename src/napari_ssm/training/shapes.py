@@ -27,6 +27,8 @@ def model_shapes(
     Shapes that already correspond are taken as they are, unless a method is chosen.
     """
     options = options or ModelOptions()
+    if shapes.cases and shapes.are_landmarks:
+        return shapes_only(shapes.cases, options, shapes.structures)
     found = correspond(shapes, shapes.chosen(options), progress)
     progress("Finding the modes", 0, 1)
     model = shapes_only(found.shapes, options, found.structures)
