@@ -52,6 +52,22 @@ def at_points(data: Array, to_voxels: Array, points: Array, fill: float) -> Arra
 
 
 @njit(nogil=True, cache=True)
+def differences(data: Array, to_voxels: Array, steps: Array, points: Array) -> Array:
+    """(m, n) values a step ahead of (n, 3) points less those behind; zero outside the array.
+
+    The (m, 3) steps are in voxels.
+    """
+    out = np.empty((len(steps), len(points)))
+    for m in range(len(steps)):
+        u, v, w = steps[m, 0], steps[m, 1], steps[m, 2]
+        for n in range(len(points)):
+            x, y, z = _mapped(to_voxels, points[n, 0], points[n, 1], points[n, 2])
+            change = _at(data, x + u, y + v, z + w, np.nan) - _at(data, x - u, y - v, z - w, np.nan)
+            out[m, n] = 0.0 if np.isnan(change) else change
+    return out
+
+
+@njit(nogil=True, cache=True)
 def on_grid(data: Array, to_voxels: Array, shape: tuple[int, int, int], fill: float) -> Array:
     """Values at each voxel of another grid, and `fill` outside the array."""
     out = np.empty(shape, np.float32)

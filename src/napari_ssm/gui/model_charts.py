@@ -32,9 +32,11 @@ class ModelCharts(Container):
         self.chart.clicked.connect(self._pick)
 
     def show_model(self, model: Model, first_mode: int = 0) -> None:
+        is_new = model is not self._model
         self._model, self._first, self._case = model, first_mode, -1
         with self.kind.changed.blocked():
             self.kind.reset_choices()
+            self.kind.value = self.kind.choices[0] if is_new else self.kind.value
         self._draw()
 
     def _kinds(self, _: object) -> list[tuple[str, str]]:

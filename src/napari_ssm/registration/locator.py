@@ -10,6 +10,7 @@ import numpy as np
 from scipy import fft, ndimage
 
 from ..errors import SsmError
+from ..geometry.sampling import at_points, differences
 from ..geometry.transforms import MIRROR, Array, affine, apply, nearest_orthogonal, rotation
 from ..geometry.volume import Grid, Volume
 
@@ -186,29 +187,36 @@ def _sweep(level: Level, scan: Volume, linears: list[Array]) -> list[Array]:
 def refine(level: Level, scan: Volume, pose: Array, iterations: int = 20) -> Location:
     """Robust Gauss-Newton on the affine pose, with a linear bias field and bounded stretch."""
     radius = float(np.sqrt(np.mean(level.points**2) * 3))
-    terms = np.c_[level.points / radius, np.ones(len(level.points))]
-    weights, correlation = np.ones(len(terms)), 0.0
+    points = np.require(level.points, float, ["C", "W"])
+    terms = np.vstack([points.T / radius, np.ones(len(points)), level.values]).copy()
+    weights, correlation = np.ones(len(points)), 0.0
+    nudges = scan.grid.inverse[:3, :3].T * level.spacing / 2
     for _ in range(iterations):
-        points = apply(pose, level.points)
-        values = scan.sample(points)
-        seen = ~np.isnan(values)
-        if seen.mean() < _LEAST_IN_VIEW or np.ptp(values[seen]) < 1e-4:
+        to_voxels = scan.grid.inverse @ pose
+        values = at_points(scan.floats, to_voxels, points, np.nan)
+        seen = np.flatnonzero(~np.isnan(values))
+        share, values = len(seen) / len(points), values[seen].astype(float)
+        if share < _LEAST_IN_VIEW or np.ptp(values) < 1e-4:
             return Location(pose, 0.0)
-        x, wanted, values = terms[seen], level.values[seen], values[seen]
-        shading = np.c_[x * values[:, None], np.ones(len(x))]
-        gains = _weighted_solve(shading, wanted, weights[seen], 1e-6 * np.eye(5), np.zeros(5))
-        residual = wanted - shading @ gains
-        spread = 1.5 * np.median(np.abs(residual)) + 1e-3
-        weights[seen] = 1 / (1 + (residual / (2.5 * spread)) ** 2)
-        correlation = float(np.corrcoef(wanted, values)[0, 1] * min(1.0, 1.5 * seen.mean()) ** 0.5)
+        own = terms.take(seen, axis=1)
+        x, wanted = own[:4], own[4]
+        rows = np.empty((18, len(seen)))  # by 12 of pose and 5 of shading; then the residual
+        rows[12:16], rows[16] = x * values, 1
+        weighted = rows[12:17] * weights[seen]
+        gains = np.linalg.solve(weighted @ rows[12:17].T + 1e-6 * np.eye(5), weighted @ wanted)
+        rows[17] = wanted - gains @ rows[12:17]
+        spread = 1.5 * _median(np.abs(rows[17])) + 1e-3
+        weights[seen] = trust = 1 / (1 + (rows[17] / (2.5 * spread)) ** 2)
+        a, b = wanted - wanted.mean(), values - values.mean()
+        correlation = float(a @ b / np.sqrt((a @ a) * (b @ b)) * min(1.0, 1.5 * share) ** 0.5)
 
-        slope = scan.gradient(points[seen], level.spacing / 2) @ pose[:3, :3]
-        slope *= (x @ gains[:4] * radius)[:, None]
-        motion = (slope[:, :, None] * x[:, None, :]).reshape(-1, 12)
-        precision, pull = _stretch_prior(pose)
+        changes = differences(scan.floats, to_voxels, nudges, points.take(seen, axis=0))
+        slope = pose[:3, :3].T @ changes * (gains[:4] @ x * (radius / level.spacing))
+        np.multiply(slope[:, None], x, out=rows[:12].reshape(3, 4, -1))
         # Neighbouring samples are far from independent: count them as a few hundred.
-        trust = weights[seen] / spread**2 * min(1.0, 300 / len(x))
-        step = _weighted_solve(np.c_[motion, shading], residual, trust, precision, pull)
+        rows *= np.sqrt(trust * min(1.0, 300 / len(seen))) / spread
+        products, (precision, pull) = rows @ rows.T, _stretch_prior(pose)
+        step = np.linalg.solve(products[:17, :17] + precision, products[:17, 17] + pull)
         step = step[:12].reshape(3, 4)
         moved = np.abs(step).sum(axis=1).max() * radius / level.spacing
         step *= min(1.5, 2 / max(moved, 1e-9))
@@ -221,9 +229,10 @@ def refine(level: Level, scan: Volume, pose: Array, iterations: int = 20) -> Loc
     )
 
 
-def _weighted_solve(a: Array, b: Array, weights: Array, precision: Array, pull: Array) -> Array:
-    weighted = a.T * weights
-    return np.linalg.solve(weighted @ a + precision, weighted @ b + pull)
+def _median(values: Array) -> float:
+    """Far quicker than numpy's on a few thousand."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def _strain_precision() -> Array:
@@ -242,6 +251,6 @@ def _stretch_prior(pose: Array) -> tuple[Array, Array]:
     _, stretch, axes = np.linalg.svd(pose[:3, :3])
     strain = (axes.T * np.log(stretch)) @ axes
     precision, pull = 1e-3 * np.eye(17), np.zeros(17)
-    precision[np.ix_(_LINEAR, _LINEAR)] += _STRAIN
+    precision[_LINEAR[:, None], _LINEAR] += _STRAIN
     pull[_LINEAR] = -_STRAIN @ strain.ravel()
     return precision, pull
