@@ -62,7 +62,8 @@ def test_training_that_was_stopped_resumes_to_the_same_model(cohort, tmp_path):
         ssm.train_model(few, options, checkpoints=tmp_path, progress=stop_at_eight)
     resumed = ssm.train_model(few, options, checkpoints=tmp_path, progress=note)
     assert steps == [7, 8, 9]
-    assert resumed.appearance.network == ssm.train_model(few, options).appearance.network
+    for name, weights in ssm.train_model(few, options).appearance.weights.items():
+        assert np.array_equal(resumed.appearance.weights[name], weights)
 
 
 def test_adapting_learns_a_new_protocol_and_keeps_the_templates(learned, unseen):
@@ -123,7 +124,7 @@ def test_cases_that_cannot_be_used_are_named(cohort, tmp_path):
 
 
 def test_without_the_train_extra_the_message_gives_both_ways_on(cohort, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ssm.SsmError, match=r"train extra.*--appearance mahalanobis"):
         ssm.train_model(cohort)
 

@@ -148,7 +148,7 @@ def fit_labels(
         if name in targets:
             evidence = FieldEvidence(fields[name].moved(np.linalg.inv(pose)))
             mesh = shape.deformed(
-                evidence.observe, evidence.stages[-1:], evidence.voxel_mm, meshes[name]
+                evidence.observe, evidence.stages[-1:] * 2, evidence.voxel_mm, meshes[name]
             )
             surfaces[name] = _against_label(mesh.moved(pose), targets[name], part, values[name])
     size = float(abs(np.linalg.det(pose)))

@@ -81,7 +81,7 @@ class Appearance(Protocol):
         """Each structure's evidence in a normalised scan in the frame."""
 
     def state(self) -> dict[str, Any]:
-        """Numbers, text, arrays and bytes, in dicts and lists."""
+        """Numbers, text and arrays, in dicts and lists."""
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Appearance: ...

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
-from scipy.spatial import KDTree
 
+from ..geometry.distances import nearest_rows
 from ..geometry.mesh import Mesh
 from ..geometry.sampling import nearest_exit
 from ..geometry.transforms import Array, apply, dot, lengths, unit
@@ -27,9 +27,9 @@ class FieldEvidence:
     """Each vertex looks along its normal for the nearest crossing from inside to outside."""
 
     field: Volume
-    stages = (Stage(2, 10), Stage(1, 5), Stage(1, 5, 20), Stage(1, 4, 2), Stage(2, 2, 0.4))
+    stages = (Stage(2, 10), Stage(1, 5, 10), Stage(1, 4, 1), Stage(1, 2, 0.3))
 
-    @property
+    @cached_property
     def voxel_mm(self) -> float:
         return float(self.field.grid.spacing.min())
 
@@ -81,7 +81,7 @@ class FieldEvidence:
         points, normals, pieces = self._border
         ours = np.hstack([mesh.vertices, 2 * self.voxel_mm * mesh.normals])
         theirs = np.hstack([points, 2 * self.voxel_mm * normals])
-        vertex = KDTree(ours, balanced_tree=False, compact_nodes=False).query(theirs, eps=0.5)[1]
+        vertex = nearest_rows(ours, theirs)
         gaps = points - mesh.vertices[vertex]
         far = (lengths(gaps) > 1.5 * mesh.spacing) & (dot(normals, mesh.normals[vertex]) > -0.2)
         near = lengths(gaps) < lengths(gaps).min(initial=np.inf) + _STRAY_VOXELS * self.voxel_mm
@@ -95,7 +95,7 @@ class FieldEvidence:
         vertex = np.flatnonzero(lost & (len(points) > 0))
         targets = mesh.vertices[vertex]
         if vertex.size:
-            targets = points[KDTree(points, balanced_tree=False).query(targets)[1]]
+            targets = points[nearest_rows(points, targets)]
         gaps = targets - mesh.vertices[vertex]
         return Observations(vertex, unit(gaps), targets, self.voxel_mm + 0.5 * lengths(gaps))
 

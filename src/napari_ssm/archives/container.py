@@ -1,4 +1,4 @@
-"""A zip of `manifest.json`, `.npy` arrays and plain bytes. Nothing in it is run or unpacked."""
+"""A zip of `manifest.json` and `.npy` arrays. Nothing in it is run or unpacked."""
 
 import io
 import json
@@ -20,17 +20,13 @@ MANIFEST, _MEMBER = "manifest.json", "$member"
 
 
 def write(path: PathLike, kind: str, content: Mapping[str, Any]) -> None:
-    """Store a tree of dicts and lists. Its arrays and bytes become members that it refers to."""
+    """Store a tree of dicts and lists. Its arrays become members that it refers to."""
     members: dict[str, bytes] = {}
 
     def refer(value: Any) -> dict[str, str]:
-        if isinstance(value, bytes):
-            name, data = f"{len(members)}.onnx", value
-        else:
-            buffer = io.BytesIO()
-            np.save(buffer, value, allow_pickle=False)
-            name, data = f"{len(members)}.npy", buffer.getvalue()
-        members[name] = data
+        buffer, name = io.BytesIO(), f"{len(members)}.npy"
+        np.save(buffer, value, allow_pickle=False)
+        members[name] = buffer.getvalue()
         return {_MEMBER: name}
 
     manifest = json.dumps({"format": kind, "version": VERSION, **content}, default=refer, indent=1)
@@ -59,7 +55,7 @@ def read(path: Path, kind: str) -> Iterator[dict[str, Any]]:
         @cache
         def member(name: str) -> Any:
             data = _unpacked(archive, name)
-            if not name.endswith(".npy"):
+            if not name.endswith(".npy"):  # a network of version 1
                 return data
             return np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
 

@@ -9,9 +9,23 @@ def current_model(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["version"] < 2:
         stored["shape"] |= {"limit": {"method": "box"}, "curvature": None}
         stored |= {"search": {}, "refiner": None, "population": None, "planar": None}
-        if stored["appearance"] and stored["appearance"]["method"] == "mahalanobis":
-            stored["appearance"] = _as_local(stored["appearance"])
+        if old := stored["appearance"]:
+            stored["appearance"] = _as_arrays(old) if old["method"] == "learned" else _as_local(old)
     return stored
+
+
+def _as_arrays(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 kept a network as ONNX, and ran it on all of its grid."""
+    import onnx
+
+    listed = onnx.load_from_string(old.pop("network")).graph.initializer
+    weights = {
+        item.name: onnx.numpy_helper.to_array(item)
+        for item in listed
+        if item.name.endswith(("weight", "bias", "running_mean", "running_var"))
+        and not item.external_data  # which would be read from another file
+    }
+    return old | {"weights": weights, "region": np.ones(np.floor_divide(old["shape"], 4), bool)}
 
 
 def _as_local(old: dict[str, Any]) -> dict[str, Any]:

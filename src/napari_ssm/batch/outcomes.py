@@ -102,7 +102,7 @@ def outcome_of(fit: Fit, volume: Volume | None, inputs: Inputs) -> Outcome:
 
 @cache
 def _versions() -> dict[str, str]:
-    packages = {name: version(name) for name in ("napari-ssm", "numpy", "scipy", "onnxruntime")}
+    packages = {name: version(name) for name in ("napari-ssm", "numpy", "scipy")}
     return packages | {"Python": platform.python_version()}
 
 

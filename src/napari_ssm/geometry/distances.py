@@ -88,6 +88,13 @@ def nearest_on(mesh: Mesh, points: Array) -> Nearest:
     return Projector(mesh)(points)
 
 
+def nearest_rows(points: Array, queries: Array) -> Array:
+    """The index of each query's nearest point. For a few hundred, this beats building a tree."""
+    ours, theirs = ((x - points[0]).astype(np.float32) for x in (points, queries))
+    lifted_ours = np.c_[ours, dot(ours, ours) / -2]
+    return (np.c_[theirs, np.ones(len(theirs), np.float32)] @ lifted_ours.T).argmax(axis=1)
+
+
 def mean_distance(a: Mesh, b: Mesh) -> float:
     """Between two surfaces or curves, both ways, from a few hundred vertices of each."""
     gaps = []

@@ -70,7 +70,7 @@ def tangled_faces(mesh: Mesh) -> Array:
     if mesh.dimensions == 2:
         return _crossing_segments(mesh)
     axes = np.argsort(mesh.bounds[0] - mesh.bounds[1])
-    corners = mesh.vertices.T[axes][:, mesh.faces.T]
+    corners = mesh.vertices.T[axes].take(mesh.faces.T, axis=1)
     low, high = corners.min(axis=1), corners.max(axis=1)
     order = np.argsort(low[0])
     low, high = (np.take(box, order, axis=1) for box in (low, high))

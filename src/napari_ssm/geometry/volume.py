@@ -40,7 +40,7 @@ class Grid:
         shape = np.ceil((high - low) / spacing).astype(int) + 1
         return cls(tuple(shape.tolist()), affine(np.eye(3) * spacing, low))
 
-    @property
+    @cached_property
     def spacing(self) -> Array:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
 

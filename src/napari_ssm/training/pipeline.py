@@ -190,7 +190,7 @@ def _digest(examples: Sequence[Example], options: TrainOptions, start: Model | N
     chosen = (options.steps, options.seed, options.fluid, options.regularisation)
     digest = hashlib.sha256(repr(chosen).encode())
     if start and isinstance(start.appearance, Learned):
-        digest.update(start.appearance.network)
+        digest.update(start.appearance.weights["last.weight"].tobytes())
     for example in examples:
         digest.update(repr(list(example.values.values())).encode())
         digest.update(np.round(example.scan.data[::4, ::4, ::4], 1).tobytes())

@@ -1,4 +1,4 @@
-"""A small network that gives each structure's probability, run by onnxruntime."""
+"""A small network that gives each structure's probability."""
 
 from __future__ import annotations
 
@@ -21,7 +21,9 @@ from .. import Lesson
 from ..field import FAR_OUTSIDE, FieldEvidence
 from ..scene import EMPTY, Example
 from .inputs import along_voxels, network_grid, with_coordinates
+from .region import grown, region_of, voxels_of
 from .regularisation import REGULARISATIONS
+from .sparse import Cells, Layers, folded, logits_of
 
 _STEPS, _ADAPTING_STEPS = 3000, 800
 _SHARE_BEFORE_MEASURING = 0.7
@@ -29,19 +31,16 @@ _SHARE_BEFORE_MEASURING = 0.7
 
 @njit(nogil=True, cache=True)
 def _to_margins(logits: Array) -> None:
-    """Subtract from each of (classes, voxels) logits the best of the other classes.
+    """Subtract from each of (voxels, classes) logits the best of the other classes.
 
     Neighbours then share their zero level, without a gap or an overlap.
     """
-    first = np.full(logits.shape[1], -np.inf, np.float32)
-    second = first.copy()
     for row in logits:
+        first = second = np.float32(-np.inf)
+        for logit in row:
+            first, second = max(first, logit), max(second, min(first, logit))
         for n in range(len(row)):
-            second[n] = max(second[n], min(first[n], row[n]))
-            first[n] = max(first[n], row[n])
-    for row in logits:
-        for n in range(len(row)):
-            row[n] = max(row[n] - (second[n] if row[n] == first[n] else first[n]), FAR_OUTSIDE)
+            row[n] = max(row[n] - (second if row[n] == first else first), FAR_OUTSIDE)
 
 
 def _as_seen(lesson: Lesson, grid: Grid) -> Sequence[Example]:
@@ -53,20 +52,22 @@ def _as_seen(lesson: Lesson, grid: Grid) -> Sequence[Example]:
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """An ONNX network, the grid in the frame that it runs on, and the structures it knows.
+    """A network's weights, the grid in the frame and the region of it that it runs on, and the
+    structures that it knows.
 
     For a symmetric model it knows the left side, and is run again on the mirrored scan. Any
     other model turns its grid onto the scan's voxels, having no midline to keep to.
     """
 
     name: ClassVar[str] = "learned"
-    network: bytes
+    weights: Mapping[str, Array]
     grid: Grid
+    region: Array
     structures: tuple[str, ...]
 
     @classmethod
     def check_can_train(cls) -> None:
-        if not all(map(find_spec, ("torch", "onnx", "onnxscript"))):
+        if not find_spec("torch"):
             raise SsmError(
                 "Training the learned appearance needs the train extra (pip install '.[train]' "
                 "in the project's folder). Or choose --appearance mahalanobis."
@@ -77,46 +78,54 @@ class Learned:
         grid = network_grid(lesson.examples, lesson.symmetric, lesson.options.fluid)
         if not lesson.symmetric:
             grid = network_grid(_as_seen(lesson, grid), False, lesson.options.fluid)
-        return cls(b"", grid, tuple(lesson.faces)).continued(lesson, progress)
+        return cls({}, grid, np.array(False), tuple(lesson.faces)).continued(lesson, progress)
 
     def continued(self, lesson: Lesson, progress: Progress) -> Iterator[Learned]:
         """Like `train`, but starting from this network's weights."""
-        from .network import to_onnx
         from .patches import Patches
         from .trainer import Trainer
 
         options = lesson.options
-        steps = options.steps or (_ADAPTING_STEPS if self.network else _STEPS)
+        steps = options.steps or (_ADAPTING_STEPS if self.weights else _STEPS)
         strength = REGULARISATIONS[options.regularisation]
-        patches = Patches(_as_seen(lesson, self.grid), self.grid, options.fluid, strength)
-        trainer = Trainer(patches, steps, options.seed, self.network)
+        examples = _as_seen(lesson, self.grid)
+        region = self.region | region_of(examples, self.grid)
+        patches = Patches(examples, self.grid, options.fluid, strength)
+        trainer = Trainer(patches, steps, options.seed, self.weights)
         for until, among in (
             (round(_SHARE_BEFORE_MEASURING * steps), lesson.first),
             (steps, range(len(lesson.examples))),
         ):
             file = lesson.checkpoint and lesson.checkpoint.with_suffix(f".{until}")
             trainer.run(until, among, file, progress)
-            yield replace(self, network=to_onnx(trainer.average.cpu(), self.grid.shape))
-            trainer.average.to(trainer.device)
+            yield replace(self, weights=trainer.average.weights(), region=region)
 
     @cached_property
-    def _session(self) -> Any:
-        import onnxruntime
+    def _layers(self) -> Layers:
+        return folded(self.weights)
 
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads = 1
-        settings.enable_cpu_mem_arena = False
-        settings.log_severity_level = 3
-        return onnxruntime.InferenceSession(self.network, settings, ["CPUExecutionProvider"])
+    @cached_property
+    def _cells(self) -> Cells:
+        return Cells(voxels_of(self.region))
+
+    def _margins(self, image: Array) -> Array:
+        """Each structure's field. The region grows until it holds all of them with room."""
+        region, cells = self.region, self._cells
+        while True:
+            inputs = with_coordinates(image[cells.mask], cells.voxels, self.grid.shape)
+            margins = logits_of(self._layers, inputs, cells)
+            _to_margins(margins)
+            if (wider := grown(region, cells.voxels[margins[:, 0] < 0])) is None:
+                break
+            region, cells = wider, Cells(voxels_of(wider))
+        fields = np.full((len(self.structures), *image.shape), FAR_OUTSIDE, np.float32)
+        for field, column in zip(fields, margins.T[1:], strict=True):
+            field[cells.mask] = column
+        return fields
 
     def evidence(self, scan: Volume, twins: Mapping[str, str]) -> dict[str, FieldEvidence]:
-        session = self._session
-
         def margins(grid: Grid) -> Array:
-            inputs = with_coordinates(scan.resampled(grid, EMPTY).data, (0, 0, 0), grid.shape)
-            logits = session.run(None, {"scan": inputs[None]})[0][0]
-            _to_margins(logits.reshape(len(logits), -1))
-            return logits[1:]
+            return self._margins(scan.resampled(grid, EMPTY).data)
 
         grids = [self.grid, self.grid.moved(MIRROR)]
         if not twins:
@@ -136,7 +145,8 @@ class Learned:
 
     def state(self) -> dict[str, Any]:
         return {
-            "network": self.network,
+            "weights": self.weights,
+            "region": self.region,
             "shape": list(self.grid.shape),
             "affine": self.grid.affine,
             "structures": list(self.structures),
@@ -145,4 +155,4 @@ class Learned:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Learned:
         grid = Grid(tuple(state["shape"]), state["affine"])
-        return cls(state["network"], grid, tuple(state["structures"]))
+        return cls(state["weights"], grid, state["region"], tuple(state["structures"]))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...geometry.transforms import Array, affine, apply, nearest_orthogonal
 from ...geometry.volume import Grid, Volume
@@ -14,12 +13,10 @@ _STRIDE = 8
 _MOST_TURN_DEGREES = 25
 
 
-def with_coordinates(image: Array, start: ArrayLike, whole: Sequence[int]) -> Array:
-    """Four channels: the image, and each voxel's place from -1 to 1 in the whole grid."""
-    channels = np.empty((4, *image.shape), np.float32)
-    channels[0] = 2 * image - 1
-    for axis, index in enumerate(np.ix_(*map(np.arange, image.shape))):
-        channels[axis + 1] = (index + np.asarray(start)[axis]) * (2 / whole[axis]) - 1
+def with_coordinates(values: Array, voxels: Array, whole: Sequence[int]) -> Array:
+    """(..., 4) channels: the image at (..., 3) voxels, and their place from -1 to 1 in the grid."""
+    channels = np.empty((*values.shape, 4), np.float32)
+    channels[..., 0], channels[..., 1:] = 2 * values - 1, voxels * np.divide(2, whole) - 1
     return channels
 
 

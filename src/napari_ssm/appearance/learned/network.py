@@ -1,15 +1,14 @@
-"""A small 3D U-Net, and its passage to and from ONNX. Needs the `train` extra."""
+"""A small 3D U-Net, as PyTorch trains it. Needs the `train` extra."""
 
-import logging
-import warnings
+from collections.abc import Mapping
 from itertools import pairwise
 
-import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-WIDTHS = (16, 32, 64, 96)
+from ...geometry.transforms import Array
+from .wiring import DEPTHS, WIDTHS, through_unet
 
 
 class Block(nn.Module):
@@ -24,9 +23,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         kernel = self.weight.view(len(self.weight), *[self.size] * 3, -1).permute(0, 4, 1, 2, 3)
-        # The exporter gives a convolution without a bias one of the wrong shape.
-        bias = None if self.training else torch.zeros(len(kernel), device=x.device)
-        x = functional.conv3d(x, kernel, bias, self.stride, (self.size - 1) // 2)
+        x = functional.conv3d(x, kernel, None, self.stride, (self.size - 1) // 2)
         x = functional.relu(self.norm(x), inplace=True)
         return functional.dropout3d(x, self.dropout) if self.dropout and self.training else x
 
@@ -39,8 +36,8 @@ class UNet(nn.Module):
         steps = list(pairwise(WIDTHS))
         self.first = nn.Sequential(Block(4, WIDTHS[0]), Block(WIDTHS[0], WIDTHS[0]))
         self.down = nn.ModuleList(
-            nn.Sequential(Block(a, b, 2, 2), *(Block(b, b) for _ in range(1 + (b > WIDTHS[1]))))
-            for a, b in steps
+            nn.Sequential(Block(a, b, 2, 2), *(Block(b, b) for _ in range(depth)))
+            for (a, b), depth in zip(steps, DEPTHS, strict=True)
         )
         self.narrow = nn.ModuleList(Block(b, a, 1) for a, b in steps)
         self.up = nn.ModuleList(Block(a, a) for a, _ in steps)
@@ -49,13 +46,11 @@ class UNet(nn.Module):
             self.last.get_parameter("bias")[0] = 3.0  # most voxels are background
 
     def forward(self, x: Tensor) -> Tensor:
-        levels = [self.first(x)]
-        for down in self.down:
-            levels.append(down(levels[-1]))
-        x = levels.pop()
-        for n in reversed(range(len(levels))):
-            x = self.up[n](levels[n] + self._doubled(self.narrow[n](x)))
-        return self.last(x)
+        return through_unet(
+            x,
+            lambda name, x: self.get_submodule(name)(x),
+            lambda fine, coarse: fine + functional.interpolate(coarse, scale_factor=2),
+        )
 
     def set_dropout(self, share: float) -> None:
         """Drop whole channels of the two widest levels while training."""
@@ -63,36 +58,9 @@ class UNet(nn.Module):
             if isinstance(block, Block) and len(block.weight) >= WIDTHS[2]:
                 block.dropout = share
 
-    def _doubled(self, x: Tensor) -> Tensor:
-        """Nearest-neighbour upsampling. onnxruntime gathers 15 times faster than it resizes."""
-        if self.training:
-            return functional.interpolate(x, scale_factor=2)
-        for axis in (4, 3, 2):
-            x = x.index_select(axis, torch.arange(2 * x.shape[axis], device=x.device) // 2)
-        return x
+    def weights(self) -> dict[str, Array]:
+        state = self.state_dict().items()
+        return {key: x.cpu().numpy().copy() for key, x in state if x.is_floating_point()}
 
-
-def to_onnx(network: UNet, shape: tuple[int, ...]) -> bytes:
-    """Export for one input size. Nothing is folded, so `from_onnx` finds the weights by name."""
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        example = (torch.zeros(1, 4, *shape),)
-        program = torch.onnx.export(
-            network.eval(), example, input_names=["scan"], optimize=False, verbose=False
-        )
-    assert program is not None
-    model = program.model_proto
-    graph = model.graph
-    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
-        part.ClearField("metadata_props")  # stack traces, with this machine's paths
-    return bytes(model.SerializeToString())
-
-
-def from_onnx(exported: bytes) -> UNet:
-    stored = onnx.load_from_string(exported).graph.initializer
-    weights = {item.name: torch.tensor(onnx.numpy_helper.to_array(item)) for item in stored}
-    network = UNet(len(weights["last.bias"]))
-    network.load_state_dict(
-        {key: weights.get(key, own) for key, own in network.state_dict().items()}
-    )
-    return network
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
+        self.load_state_dict(self.state_dict() | {k: torch.tensor(x) for k, x in weights.items()})

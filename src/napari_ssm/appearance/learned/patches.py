@@ -80,7 +80,8 @@ class Patches:
             image, rows = self._aged(rng, image, rows, swollen, age)
         if not plain:
             image = rescan(rng, fill_empty(rng, image) if rng.random() < 0.7 else image)
-        return with_coordinates(image, start, self.grid.shape), rows[..., :-1]
+        inputs = with_coordinates(image, np.moveaxis(self._voxels, 0, -1) + start, self.grid.shape)
+        return np.moveaxis(inputs, -1, 0), rows[..., :-1]
 
     def _noise(self, rng: Generator, cell: float) -> Array:
         return smooth_noise(rng, self.shape, cell)

@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ...geometry.transforms import Array
 from ...io.files import reading, replacing
 from ...progress import Progress
-from .network import UNet, from_onnx
+from .network import UNet
 from .patches import Patches
 
 _BATCH = 4
@@ -42,13 +43,14 @@ class Trainer:
     with the same weights as an unbroken one.
     """
 
-    def __init__(self, patches: Patches, steps: int, seed: int, start: bytes | None = None) -> None:
+    def __init__(self, patches: Patches, steps: int, seed: int, start: Mapping[str, Array]) -> None:
         self.patches, self.steps, self.seed, self.step = patches, steps, seed, 0
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             fresh = UNet(len(patches.examples[0].values) + 1)
-        self.network = (from_onnx(start) if start else fresh).to(self.device)
+        fresh.set_weights(start)
+        self.network = fresh.to(self.device)
         self.network.set_dropout(patches.strength.dropout)
         self.average = copy.deepcopy(self.network)
         self.rate = _RATE / 8 if start else _RATE

@@ -1,0 +1,113 @@
+"""Running the network on only the voxels that matter, as matrix products in NumPy.
+
+The structures fill a small part of their box, and no library for the CPU skips the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...geometry.transforms import Array
+from .wiring import through_unet
+
+_ROWS = 512  # voxels in one product, so that their gathered neighbours stay in the cache
+_NORM_EPSILON = 1e-5
+
+Layers = Mapping[str, tuple[Array, Array]]
+"""Each convolution's (taps · inputs, outputs) matrix and its bias."""
+
+
+def folded(weights: Mapping[str, Array]) -> Layers:
+    """From the training state, with each batch norm folded into its convolution."""
+    layers = {"last": (weights["last.weight"][..., 0, 0, 0].T.copy(), weights["last.bias"])}
+    for name in (key.removesuffix(".norm.bias") for key in weights if key.endswith(".norm.bias")):
+        gain, bias, mean, variance = (
+            weights[f"{name}.norm.{part}"]
+            for part in ("weight", "bias", "running_mean", "running_var")
+        )
+        gain = gain / np.sqrt(variance + _NORM_EPSILON)
+        layers[name] = (weights[f"{name}.weight"].T * gain).copy(), bias - mean * gain
+    return layers
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Some voxels of one level, numbered from 1. Row 0 of their values is zero, for all others."""
+
+    mask: Array
+
+    @cached_property
+    def voxels(self) -> Array:
+        return np.argwhere(self.mask)
+
+    @cached_property
+    def _numbers(self) -> Array:
+        numbers = np.zeros(np.add(self.mask.shape, 2), np.int32)
+        numbers[1:-1, 1:-1, 1:-1][self.mask] = np.arange(1, len(self.voxels) + 1)
+        return numbers
+
+    def rows(self, corners: Array, size: int) -> Array:
+        """The (m, size³) numbers of the voxels in cubes with these lowest corners."""
+        strides = np.array(self._numbers.strides) // self._numbers.itemsize
+        starts, taps = (corners + 1) @ strides, np.indices([size] * 3).reshape(3, -1).T @ strides
+        rows = np.empty((len(starts), len(taps)), np.int32)
+        for n in range(0, len(rows), _ROWS):
+            self._numbers.take(
+                starts[n : n + _ROWS, None] + taps, None, rows[n : n + _ROWS], "clip"
+            )
+        return rows
+
+    @cached_property
+    def around(self) -> Array:
+        return self.rows(self.voxels - 1, 3)
+
+    @cached_property
+    def coarser(self) -> Cells:
+        x, y, z = np.floor_divide(self.mask.shape, 2)
+        return Cells(self.mask.reshape(x, 2, y, 2, z, 2).any(axis=(1, 3, 5)))
+
+    @cached_property
+    def children(self) -> Array:
+        return self.rows(2 * self.coarser.voxels, 2)
+
+    @cached_property
+    def parents(self) -> Array:
+        return np.r_[0, self.coarser.rows(self.voxels // 2, 1)[:, 0]]
+
+
+def logits_of(layers: Layers, inputs: Array, cells: Cells) -> Array:
+    """The (m, classes) logits of some cells, from their (m, 4) inputs.
+
+    Voxels outside the cells are treated as those past the edge of a training patch are.
+    """
+
+    def layer(name: str, x: tuple[Cells, Array]) -> tuple[Cells, Array]:
+        (own, values), (matrix, bias) = x, layers[name]
+        taps = len(matrix) // values.shape[1]
+        rows = own.children if taps == 8 else own.around if taps == 27 else None
+        out = np.empty((len(values) if rows is None else len(rows) + 1, len(bias)), np.float32)
+        biases = np.tile(bias, (_ROWS, 1))  # far quicker to add than one short row
+        for n in range(0, len(out) - 1, _ROWS):
+            some = slice(n + 1, n + 1 + _ROWS)
+            seen = (
+                values[some] if rows is None else values.take(rows[n : n + _ROWS], 0, mode="clip")
+            )
+            part = np.matmul(seen.reshape(len(seen), -1), matrix, out=out[some])
+            part += biases[: len(part)]
+            if name != "last":
+                np.maximum(part, 0, out=part)
+        out[0] = 0
+        return own.coarser if taps == 8 else own, out
+
+    def joined(fine: tuple[Cells, Array], coarse: tuple[Cells, Array]) -> tuple[Cells, Array]:
+        own, values = fine
+        values += coarse[1].take(own.parents, 0, mode="clip")
+        return own, values
+
+    return through_unet(
+        (cells, np.pad(np.ascontiguousarray(inputs), ((1, 0), (0, 0)))), layer, joined
+    )[1][1:]
