@@ -77,3 +77,12 @@ def test_crops_of_both_sides_are_pooled_for_training(data):
     model = ssm.train_model(cohort, ssm.TrainOptions(appearance="mahalanobis", mirror=True))
     assert model.provenance["cases"] == 12 and model.locator.either_side
     assert min(model.calibration.dice.values()) > 0.75
+
+
+def test_bare_3d_landmarks_are_modelled(tmp_path):
+    base, way = np.random.default_rng(0).normal(0, 10, (2, 9, 3))
+    for n in range(5):
+        ssm.write_landmarks(base + 0.05 * n * way, [], tmp_path / f"landmarks/{n}.mrk.json")
+    assert ran("model", tmp_path, "-o", tmp_path / "m.ssm")
+    assert ssm.load_model(tmp_path / "m.ssm").shape.basis.shape == (9, 3, 1)
+    assert not ran("correspond", tmp_path, "-o", tmp_path / "out")

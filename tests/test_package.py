@@ -1,3 +1,6 @@
+import inspect
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +9,7 @@ import numpy as np
 from npe2 import PluginManifest
 
 import napari_ssm as ssm
+from napari_ssm.cli import main
 from napari_ssm.samples import synthetic_case
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +43,32 @@ def test_the_synthetic_cohort_is_what_the_code_makes(cohort):
         np.abs(ssm.read_volume(cohort / "images/case03.nii.gz").data - scan.data.astype(int)).max()
         <= 1
     )
+
+
+def test_the_api_reference_has_every_public_name():
+    page = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in ssm.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+    for name, listed in re.findall(r"^\| `(\w+)\((.*?)\)`", page, re.MULTILINE):
+        parameters = list(inspect.signature(getattr(ssm, name)).parameters)
+        assert set(re.findall(r"\w+", listed)) <= set(parameters), name
+
+
+def test_the_examples_of_the_methods_page_run(tmp_path, monkeypatch, capsys):
+    for part in ("images", "labels"):  # a third of the cohort is enough
+        (tmp_path / "sample_volumes/synthetic" / part).mkdir(parents=True)
+    for path in [
+        *ROOT.glob("sample_volumes/synthetic/*/case0[0-3]*"),
+        *ROOT.glob("sample_volumes/synthetic/*.tsv"),
+    ]:
+        shutil.copy(path, tmp_path / path.relative_to(ROOT))
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/methods.md").read_text(encoding="utf-8")
+    for kind, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if kind == "python":
+            exec(code, {})
+        else:
+            assert [main(line.split()[1:]) for line in code.splitlines()] == [0] * code.count("\n")
+    assert "ok (64, 2)" in capsys.readouterr().out and Path("outlines/areas.csv").exists()
 
 
 def test_the_tutorials_python_runs(tmp_path, monkeypatch):

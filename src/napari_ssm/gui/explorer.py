@@ -7,7 +7,7 @@ import time
 import numpy as np
 from magicgui.widgets import CheckBox, Container, SpinBox
 from napari.components import ViewerModel
-from napari.layers import Points, Shapes, Surface
+from napari.layers import Layer, Points, Shapes, Surface
 from qtpy.QtCore import QTimer
 
 from ..geometry.transforms import Array, apply
@@ -26,7 +26,7 @@ class Explorer(Container):
     def __init__(self, viewer: ViewerModel) -> None:
         self._viewer, self._rng = viewer, np.random.default_rng()
         self.model: Model | None = None
-        self.layer: Surface | Shapes | None = None
+        self.layer: Layer | None = None
         self.scores: Array = np.empty(0)
         self._moving = 0
         self.sliders = mode_sliders(_SLIDERS)
@@ -109,32 +109,25 @@ class Explorer(Container):
         if (model := self.model) is None:
             return
         points = model.shape.instance(self.scores) if points is None else points
-        is_flat, name = points.shape[1] == 2, f"{model.about.name} shape"
         if self.layer is None or self.layer not in self._viewer.layers:
-            meshes, placement = model.shape.meshes_at(points), space.lattice(self._viewer.layers)
-            self.layer = (
-                flat.curves_layer(meshes, model.structures, name)
-                if is_flat
-                else Points(
-                    apply(placement.grid.inverse, points),
-                    name=name,
-                    size=np.ptp(apply(placement.grid.inverse, points), axis=0).max() / 40,
-                    **placement.settings(helper=True, model=model),
-                )
-                if not any(faces.size for faces in model.shape.faces.values())
-                else Surface(
-                    Drawing(meshes, index_values(meshes, model.structures), placement.grid).whole,
-                    name=name,
-                    colormap=structure_colours(model.structures),
-                    contrast_limits=(0, len(model.structures)),
-                    shading="smooth",
-                    **placement.settings(helper=True, model=model),
-                )
-            )
-        elif is_flat:
+            self.layer = _layer_of(model, points, space.lattice(self._viewer.layers))
+        elif isinstance(self.layer, Shapes):
             self.layer.data = [points[part] for part in model.shape.parts.values()]
         else:
             shown = apply(space.kept(self.layer, "placement").grid.inverse, points)
             setattr(self.layer, "data" if isinstance(self.layer, Points) else "vertices", shown)
         if self.layer not in self._viewer.layers or not self.layer.visible:
-            (views.show_alone_flat if is_flat else views.show_alone)(self._viewer, self.layer)
+            show = views.show_alone_flat if self.layer.ndim == 2 else views.show_alone
+            show(self._viewer, self.layer)
+
+
+def _layer_of(model: Model, points: Array, placement: space.Placement) -> Layer:
+    meshes, name = model.shape.meshes_at(points), f"{model.about.name} shape"
+    if points.shape[1] == 2:
+        return flat.curves_layer(meshes, model.structures, name)
+    drawn = Drawing(meshes, index_values(meshes, model.structures), placement.grid).whole
+    settings = {"name": name, **placement.settings(helper=True, model=model)}
+    if not drawn[1].size:
+        return Points(drawn[0], size=np.ptp(drawn[0], axis=0).max() / 40, **settings)
+    colours, limits = structure_colours(model.structures), (0, len(model.structures))
+    return Surface(drawn, colormap=colours, contrast_limits=limits, shading="smooth", **settings)

@@ -1,6 +1,7 @@
 """Meshes, in any supported format."""
 
 import io
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -67,7 +68,9 @@ def mesh_and_space(path: Path, space: str | None, scan: Grid | None) -> tuple[Me
         mesh = mesh.moved(first.to_scanner(path, read_grid(beside) if beside else scan))
     else:
         mesh = mesh.moved(between(declared or space))
-    return outward(mesh), declared
+    if (turned := outward(mesh)) is not mesh:
+        logging.getLogger(__name__).warning("%s: was inside out, and has been turned over.", path)
+    return turned, declared
 
 
 def _parsed(path: Path, raw: bytes) -> tuple[Array, Array, str | None]:

@@ -5,6 +5,7 @@ A point is (row, column) in pixels, counted from 0, as in napari.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ..geometry.transforms import Array
 from ..geometry.volume import Volume
 from .files import PathLike, files_in, reading
 from .limits import check_coordinates
-from .tables import is_comment, read_table, read_text, write_table
+from .tables import find_table, is_comment, read_table, read_text, write_table
 
 PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg")
 MAX_PIXELS, MAX_POINTS = 50_000_000, 5000
@@ -129,9 +130,14 @@ def shape_type(mesh: Mesh) -> str:
 
 
 def is_planar(folder: Path) -> bool:
-    """Whether a cohort has landmarks, but neither labels nor meshes."""
-    has = {part for part in ("landmarks", "labels", "meshes") if (folder / part).is_dir()}
-    return has == {"landmarks"}
+    """Whether a cohort's landmarks are 2D, by the first of their files that says; else its images."""
+    for path in files_in(folder / "landmarks", ".pts", ".csv"):
+        with suppress(SsmError):
+            if path.suffix.lower() == ".pts":
+                return True
+            if rows := find_table(path, _COLUMNS[3:]):
+                return "axis-2" not in rows[0]
+    return bool(files_in(folder / "images", *PICTURE_SUFFIXES))
 
 
 def by_case(folder: Path, *suffixes: str) -> dict[str, Path]:

@@ -73,7 +73,7 @@ def complete(
     prior = _prior(model)
     if on_mean is not None:
         pose, posterior, misses = _from_landmarks(prior, points, np.asarray(on_mean), sigma_mm)
-    elif isinstance(part, Mesh) and axes == 3:
+    elif isinstance(part, Mesh) and axes == 3 and all(x.size for x in model.faces.values()):
         whole = joined(model.meshes_at(model.mean).values())
         pose, posterior, misses = _from_surface(prior, whole, part, sigma_mm, progress)
     else:

@@ -8,16 +8,12 @@ from scipy import ndimage
 from ...geometry.transforms import Array
 from ...geometry.volume import Grid
 from ..scene import Example
+from .sparse import any_in_cubes
 
 _CELL = 4  # voxels; a region is a mask of such cubes
 _CONTEXT = 7.0  # voxels round a structure that the network needs to see
 _LEAST_SHARE = 0.02  # of the cases that must have a structure in a place
 _RIM, _TOUCHING = 3, 40  # so many voxels of structure this near the region's edge make it grow
-
-
-def _cells(mask: Array) -> Array:
-    x, y, z = np.floor_divide(mask.shape, _CELL)
-    return np.asarray(mask.reshape(x, _CELL, y, _CELL, z, _CELL).any(axis=(1, 3, 5)))
 
 
 def voxels_of(region: Array) -> Array:
@@ -27,7 +23,7 @@ def voxels_of(region: Array) -> Array:
 def region_of(examples: Sequence[Example], grid: Grid) -> Array:
     counts = sum(np.isin(e.labels.on(grid).data, list(e.values.values())) for e in examples)
     empty = np.asarray(counts) <= _LEAST_SHARE * len(examples)
-    return _cells(ndimage.distance_transform_edt(empty) <= _CONTEXT)
+    return any_in_cubes(ndimage.distance_transform_edt(empty) <= _CONTEXT, _CELL)
 
 
 def grown(region: Array, found: Array) -> Array | None:

@@ -21,6 +21,11 @@ Layers = Mapping[str, tuple[Array, Array]]
 """Each convolution's (taps · inputs, outputs) matrix and its bias."""
 
 
+def any_in_cubes(mask: Array, size: int) -> Array:
+    x, y, z = np.floor_divide(mask.shape, size)
+    return np.asarray(mask.reshape(x, size, y, size, z, size).any(axis=(1, 3, 5)))
+
+
 def folded(weights: Mapping[str, Array]) -> Layers:
     """From the training state, with each batch norm folded into its convolution."""
     layers = {"last": (weights["last.weight"][..., 0, 0, 0].T.copy(), weights["last.bias"])}
@@ -67,8 +72,7 @@ class Cells:
 
     @cached_property
     def coarser(self) -> Cells:
-        x, y, z = np.floor_divide(self.mask.shape, 2)
-        return Cells(self.mask.reshape(x, 2, y, 2, z, 2).any(axis=(1, 3, 5)))
+        return Cells(any_in_cubes(self.mask, 2))
 
     @cached_property
     def children(self) -> Array:
