@@ -135,6 +135,11 @@ class Model:
             for name, part in shape.parts.items()
         }
 
+    def prepare(self) -> None:
+        """Do now what the first fit would otherwise have to."""
+        for shape in self.deformables.values():
+            _ = shape.prior, shape.free_form, shape.mesh.normals
+
     def scan_in_frame(self, volume: Volume, pose: Array) -> Volume:
         """The part of a scan round the structures, normalised, for a frame-to-scanner pose."""
         if self.planar:  # fine pixels are averaged, so that a profile spans some of the shape

@@ -1,7 +1,7 @@
 # src/napari_ssm/napari.yaml is a copy of this file; a test keeps them equal.
 name: napari-ssm
 display_name: napari-ssm
-categories: [Segmentation, Annotation, Visualization]
+categories: [Segmentation, Annotation, Measurement, Registration, Visualization, IO]
 contributions:
   commands:
     - id: napari-ssm.fit
@@ -51,6 +51,14 @@ contributions:
   menus:
     napari/layers/segment:
       - command: napari-ssm.fit
+    napari/layers/annotate:
+      - command: napari-ssm.review
+    napari/layers/measure:
+      - command: napari-ssm.statistics
+    napari/layers/register:
+      - command: napari-ssm.correspondence
+    napari/layers/visualize:
+      - command: napari-ssm.shape_model
   readers:
     - command: napari-ssm.read
       accepts_directories: true

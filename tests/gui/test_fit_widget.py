@@ -265,3 +265,11 @@ def test_selecting_an_earlier_fits_layer_brings_that_fit_forward(
     session.layers.labels.visible = True
     viewer.layers.selection.active = session.layers.labels
     assert widget.session is session and widget.scan.value is session.scan
+
+
+def test_a_fit_that_fails_leaves_no_layers(viewer, widget, wait):
+    scan = widget.scan.value
+    scan.data = np.random.default_rng(0).random(scan.data.shape)
+    widget.fit_button.native.click()
+    assert "not found" in wait(widget)
+    assert list(viewer.layers) == [scan]

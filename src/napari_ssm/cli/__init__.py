@@ -4,6 +4,7 @@ Each subcommand is a module with a summary as its docstring, an `EXAMPLE`, `argu
 `run(given)`. They import the library inside `run`, so that --help is quick.
 """
 
+import gc
 import io
 import os
 import sys
@@ -54,6 +55,7 @@ def build_parser() -> ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     given = build_parser().parse_args(arguments)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the matrices are small: more only spin
+    gc.set_threshold(20_000)  # at the usual 700, collections take a tenth of a fit's imports
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -115,7 +115,9 @@ class Explorer(Container):
             self.layer.data = [points[part] for part in model.shape.parts.values()]
         else:
             shown = apply(space.kept(self.layer, "placement").grid.inverse, points)
-            setattr(self.layer, "data" if isinstance(self.layer, Points) else "vertices", shown)
+            # In place, since setting the data has napari lay out all its sliders again.
+            (self.layer.data if isinstance(self.layer, Points) else self.layer.vertices)[:] = shown
+            self.layer.refresh(thumbnail=False, extent=False, highlight=False)
         if self.layer not in self._viewer.layers or not self.layer.visible:
             show = views.show_alone_flat if self.layer.ndim == 2 else views.show_alone
             show(self._viewer, self.layer)

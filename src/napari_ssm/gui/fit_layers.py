@@ -8,7 +8,6 @@ from itertools import count
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Points, Surface
-from napari.utils.colormaps import DirectLabelColormap
 
 from ..fit import Fit
 from ..geometry.mesh import Mesh
@@ -36,13 +35,12 @@ class FitLayers:
         self._drawn: object = None
         self._shown = True
 
-        colours = {s.number: s.colour for s in structures} | {0: "transparent", None: "white"}
         blank = np.zeros(self.grid.shape, np.min_scalar_type(max(s.number for s in structures)))
         self.labels = Labels(
             blank,
             name=f"{name} labels",
-            colormap=DirectLabelColormap(color_dict=colours),
             opacity=0.25,
+            **space.label_look(structures),
             **self.placement.settings(),
         )
         self.labels.brush_size, self.labels.selected_label = 3, structures[0].number

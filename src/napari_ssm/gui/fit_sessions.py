@@ -19,6 +19,7 @@ from ..fit import Fit, Scan
 from ..geometry.volume import Volume
 from ..io.files import case_name
 from ..io.images import read_volume
+from ..model import About, Model
 from ..progress import Progress
 from . import space
 from .controls import Question, ask_file, ask_folder
@@ -49,10 +50,39 @@ class FitSessions:
         self._viewer, self._tasks, self._question = viewer, tasks, question
         self._workspace = workspace_of(viewer)
         self._all = self._workspace.sessions
+        self._waiting: FitLayers | None = None
 
     @property
     def active(self) -> Session | None:
         return self._all[-1] if self._all else None
+
+    def prepare(self, scan: Image, model: Model) -> None:
+        """While a scan is being fitted, add its layers, one at a time so that the window lives."""
+        volume = space.kept(scan, "volume")
+        if volume is None or self._alike(scan, model.about):
+            return
+        self._waiting = layers = FitLayers(self._viewer, scan.name, volume.grid, model.structures)
+        if not space.kept(scan, "placement").grid.matches(layers.grid):
+            return
+
+        def add(first: Layer, *rest: Layer) -> None:
+            if self._waiting is layers:
+                self._viewer.add_layer(first)
+                if rest:
+                    QTimer.singleShot(1, lambda: add(*rest))
+
+        QTimer.singleShot(1, lambda: add(*layers.all))
+
+    def abandon(self) -> None:
+        """Remove the layers that `prepare` made, unless a fit has taken them."""
+        if self._waiting is not None:
+            self._waiting.remove_from_viewer()
+        self._waiting = None
+
+    def _alike(self, scan: Image | None, model: About) -> Session | None:
+        """The session that a new fit to a scan would take over."""
+        own = (s for s in self._all if s.scan is scan and s.fit.origin == "scan")
+        return next((s for s in own if s.fit.model.digest == model.digest), None)
 
     def begin(
         self, scan: Image | None, editor: Editor, name: str, path: Path | None = None
@@ -61,12 +91,12 @@ class FitSessions:
         if scan is not None and scan not in self._viewer.layers:
             raise SsmError(f"{name} was closed during the fit.")
         new = editor.fit
-        alike = (s for s in self._all if s.scan is scan and s.fit.model.digest == new.model.digest)
-        session = next(
-            (s for s in alike if s.fit.origin == new.origin == "scan" and not path), None
-        )
+        session = self._alike(scan, new.model) if new.origin == "scan" and not path else None
         if session is None:
-            layers = FitLayers(self._viewer, name, new.grid, new.structures)
+            if self._waiting and not self._waiting.grid.matches(space.Placement.of(new.grid).grid):
+                self.abandon()
+            layers = self._waiting or FitLayers(self._viewer, name, new.grid, new.structures)
+            self._waiting = None
             session = Session(self._viewer, scan, layers, editor, path)
         else:
             if session.fit.edits:

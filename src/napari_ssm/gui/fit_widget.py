@@ -186,18 +186,25 @@ class FitWidget(Panel):
                 )
                 return volume, Editor(model, volume, fit)
             watch = partial(watcher.step, model, volume) if watching else None
+            if not watching:
+                self.tasks.post(lambda: self._sessions.prepare(scan, model))
             fit, sight = fit_and_sight(model, volume, start, progress, watch)
             fit.table()  # fills the fit's caches here, off the GUI thread
             return volume, Editor(model, volume, fit, sight)
 
         def done(result: tuple[Volume | None, Editor]) -> None:
             volume, editor = result
+            watcher.finish()
             if source is not None:
                 source.visible = False
             shown = volume and own_layer(self._viewer, scan, volume)
             self._sessions.begin(shown, editor, (scan or source).name)
 
-        self.tasks.run(work, done, watcher.finish)
+        def tidy() -> None:
+            watcher.finish()
+            self._sessions.abandon()
+
+        self.tasks.run(work, done, tidy)
 
     def _outlined(self, entry: str, image: Image) -> tuple[Model, Outlines]:
         model = self._workspace.model(entry)
@@ -227,6 +234,8 @@ class FitWidget(Panel):
     def _on_scan(self, scan: Image | None) -> None:
         self.source.value = self.start.value = None  # they belonged to the scan before
         self._sessions.switch_to(scan)
+        if scan is not None:
+            self._workspace.warm_up(self.model.value)
 
     def _on_activated(self, session: Session | None) -> None:
         self.edit.attach(session)

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Layer
-from napari.utils import DirectLabelColormap
+from napari.utils import CyclicLabelColormap
+from napari.utils.colormaps.standardize_color import transform_color
 
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
@@ -24,6 +25,7 @@ from ..io.images import as_labels, read_volume
 from ..io.space import as_stated
 
 KEY = "napari-ssm"
+_MOST_COLOURS = 2**16 - 2
 _BACKDROP = {"depiction": "plane", "blending": "translucent_no_depth"}  # behind surfaces in 3D
 UPRIGHT = affine(-np.eye(3)[::-1])
 """The tilt of a scan that has none."""
@@ -119,9 +121,14 @@ def lattice(layers: Iterable[Layer]) -> Placement:
 
 def label_look(structures: Sequence[Structure]) -> dict[str, Any]:
     """A Labels layer's keywords for the structures' colours, and their names in the status bar."""
-    colours = {s.number: s.colour for s in structures} | {0: "transparent", None: "white"}
+    # A DirectLabelColormap would be plainer, but compiles for seconds on the GUI thread.
+    count = min(max(255, *(s.number for s in structures)), _MOST_COLOURS)
+    colours = np.ones((count + 1, 4))
+    colours[0] = 0
+    for structure in structures:
+        colours[1 + (structure.number - 1) % count] = transform_color(structure.colour)[0]
     names = {"index": [s.number for s in structures], "name": [s.name for s in structures]}
-    return {"colormap": DirectLabelColormap(color_dict=colours), "features": names}
+    return {"colormap": CyclicLabelColormap(colours), "features": names}
 
 
 def tilt_in(layers: Iterable[Layer]) -> Array:

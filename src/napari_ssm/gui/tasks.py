@@ -80,7 +80,7 @@ class Tasks(Container):
         done: Callable[[T], object],
         tidy: Callable[[], object] = lambda: None,
     ) -> None:
-        """Start a job. `done` gets its result; `tidy` is called first, however it ended."""
+        """Start a job. `done` gets its result; `tidy` is called last, however it ended."""
         if self.busy:
             self.say("Still working; wait for that, or cancel it.")
             return
@@ -107,11 +107,14 @@ class Tasks(Container):
     def _finish(
         self, future: Any, done: Callable[[Any], object], tidy: Callable[[], object]
     ) -> None:
-        tidy()
         try:
             self._set_busy(False)
         except RuntimeError:  # Qt has deleted the widget, so there is nobody to tell
+            tidy()
             return
         self.say("Cancelled." if self._stop.is_set() else "")
-        if not self._stop.is_set():
-            self.guarded(lambda: done(future.result()))
+        try:
+            if not self._stop.is_set():
+                self.guarded(lambda: done(future.result()))
+        finally:
+            tidy()

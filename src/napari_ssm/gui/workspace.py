@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from . import views
 if TYPE_CHECKING:
     from .session import Session
 
-_bundled = cache(load_model)
+_bundled, _warmer = cache(load_model), ThreadPoolExecutor(1)
 
 
 class Workspace:
@@ -33,6 +34,10 @@ class Workspace:
         """One that has been added, a bundled one, or a file. Slow the first time."""
         load = _bundled if entry in bundled_models() else load_model
         return self.models.get(entry) or load(entry)
+
+    def warm_up(self, entry: str) -> None:
+        """Get a model ready in the background, while the user looks at the scan."""
+        _warmer.submit(lambda: self.model(entry).prepare())
 
     def entry_for(self, about: About) -> str | None:
         """The entry of the model that a fit was made with, if it is on offer."""

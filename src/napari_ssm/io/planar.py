@@ -130,7 +130,7 @@ def shape_type(mesh: Mesh) -> str:
 
 
 def is_planar(folder: Path) -> bool:
-    """Whether a cohort's landmarks are 2D, by the first of their files that says; else its images."""
+    """Whether a cohort's landmarks are 2D, by the first file that says, or else its images."""
     for path in files_in(folder / "landmarks", ".pts", ".csv"):
         with suppress(SsmError):
             if path.suffix.lower() == ".pts":
