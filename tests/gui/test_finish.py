@@ -39,7 +39,7 @@ def tooltip_of(control):
     """Qt shows the nearest parent's where a control has none."""
     while control is not None and not control.toolTip():
         control = control.parentWidget()
-    return control.toolTip() if control else ""
+    return control.toolTip() if control is not None else ""
 
 
 @pytest.mark.parametrize("name", MAIN_ACTIONS)

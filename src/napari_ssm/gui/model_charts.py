@@ -36,12 +36,13 @@ class ModelCharts(Container):
         self._model, self._first, self._case = model, first_mode, -1
         with self.kind.changed.blocked():
             self.kind.reset_choices()
-            self.kind.value = self.kind.choices[0] if is_new else self.kind.value
+            if is_new:
+                self.kind.value = "scores" if model.population else "variance"
         self._draw()
 
     def _kinds(self, _: object) -> list[tuple[str, str]]:
         population = self._model and self._model.population
-        kinds = ["scores"] * bool(population) + ["variance"]
+        kinds = ["variance"] + ["scores"] * bool(population)
         kinds += list(charts.METRICS) if population and population.metrics else []
         return [(kind.capitalize(), kind) for kind in kinds]
 

@@ -6,7 +6,7 @@ from typing import Any
 from magicgui.widgets import Container, Widget
 from napari.components import ViewerModel
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QComboBox, QPushButton
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QPushButton, QSlider
 
 from .tasks import Tasks
 
@@ -42,6 +42,11 @@ class Panel(Container):
             combo.setSizeAdjustPolicy(
                 QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
             )
+        for readout in self.native.findChildren(
+            QAbstractSpinBox
+        ):  # beside one of magicgui's sliders
+            if (slider := readout.parentWidget().findChild(QSlider)) and not readout.toolTip():
+                readout.setToolTip(slider.toolTip())
         for button in self.native.findChildren(QPushButton):
             button.setMinimumWidth(30)
         events = viewer.layers.events
