@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 import trimesh
-from common import table
-from speed import process, timed
+from common import process, table, timed
 
 import napari_ssm as ssm
 from napari_ssm.fitting import model_surfaces_on

@@ -18,6 +18,7 @@ PARTS = (
     "files",
     "correspondence",
     "appearance",
+    "features",
 )
 
 if __name__ == "__main__":

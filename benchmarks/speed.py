@@ -1,5 +1,6 @@
 """A whole-head fit through the API and the command, beside a peer in the same run."""
 
+import os
 import tempfile
 
 import numpy as np
@@ -12,12 +13,16 @@ def run(given):
     scan = sorted((given.data / "deep-brain" / given.split / "images").iterdir())[0]
     rows = {}
     with tempfile.TemporaryDirectory() as out:
+        fit = ("-m", "napari_ssm", "fit", scan, "-o")
         for title, words in {
-            "`import napari_ssm`": ("-c", "import napari_ssm"),
-            "`napari-ssm --help`": ("-m", "napari_ssm", "--help"),
-            "`napari-ssm fit`, one brain": ("-m", "napari_ssm", "fit", scan, "-o", out),
+            "`import napari_ssm`": lambda _: ("-c", "import napari_ssm"),
+            "`napari-ssm --help`": lambda _: ("-m", "napari_ssm", "--help"),
+            "`napari-ssm fit`, one brain": lambda n: (*fit, f"{out}/{n}"),
         }.items():
-            rows[title] = np.median([process(*words) for _ in range(3)], axis=0)
+            rows[title] = np.median([process(*words(n)) for n in range(5)], axis=0)
+        os.environ["NUMBA_CACHE_DIR"] = f"{out}/kernels"
+        rows["The same brain, on the first run after installing"] = process(*fit, f"{out}/first")
+        del os.environ["NUMBA_CACHE_DIR"]
         if given.ants:
             rows["ANTs label fusion, the same brain"] = process(
                 given.ants, given.data / "deep-brain/train", out, scan

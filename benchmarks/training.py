@@ -5,8 +5,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import table
-from speed import process
+from common import process, table
 
 import napari_ssm as ssm
 from napari_ssm.batch.fits import fit_scans

@@ -7,6 +7,7 @@ import time
 import napari
 import numpy as np
 from common import table
+from qtpy.QtCore import QTimer
 from qtpy.QtTest import QTest
 
 import napari_ssm as ssm
@@ -20,9 +21,22 @@ def ms(call):
     return 1000 * (time.perf_counter() - start)
 
 
-def finish(widget):
+def finish(widget, pause_ms=0):
+    """Wait for a widget's work, and then as long as a user would look at it."""
     while widget.tasks.busy:
         QTest.qWait(5)
+    QTest.qWait(pause_ms)
+
+
+def stalls(call):
+    """The seconds that a call takes, and the longest of them in which no event is handled."""
+    timer, ticks = QTimer(), [time.perf_counter()]
+    timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+    timer.start(5)
+    call()
+    ticks.append(time.perf_counter())
+    timer.stop()
+    return ticks[-1] - ticks[0], float(np.diff(ticks).max())
 
 
 def run(given):
@@ -30,9 +44,11 @@ def run(given):
         viewer, rng, times = napari.Viewer(), np.random.default_rng(0), {}
         widget = open_panel(viewer, "Fit")
         widget.open(ssm.sample_scan())
-        finish(widget)
+        finish(widget, pause_ms=2000)
         for title in ("Fit to layers, first time", "Fit to layers, again"):
-            times[title] = [ms(lambda: (widget.fit(), finish(widget)))]
+            whole, longest = stalls(lambda: (widget.fit(), finish(widget)))
+            times |= {title: [1000 * whole], f"{title}: longest stall": [1000 * longest]}
+            finish(widget, pause_ms=1000)
         session = widget.session
         layers, gestures = session.layers, session.gestures
 

@@ -13,6 +13,7 @@ from .fit import Fit, Quality, Scan, Surface
 from .geometry.distances import dice, nearest_on
 from .geometry.mesh import Mesh
 from .geometry.raster import mask_of
+from .geometry.sampling import first_run_notice
 from .geometry.surfacing import level_surface, smooth_inside, solid_mask
 from .geometry.transforms import MIRROR, Array, apply
 from .geometry.volume import Grid, LabelMap, Volume, occupied_box
@@ -62,7 +63,7 @@ def fit_and_sight(
         raise SsmError(
             f"{model.about.name} is a model of shapes alone; train it on scans to fit one."
         )
-    progress("Locating", 0, 1)
+    progress(f"{first_run_notice()} Locating".strip(), 0, 1)
     tries = []
     for place in model.locator.locate(
         volume, None if start_mm is None else np.asarray(start_mm, float)

@@ -14,6 +14,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(given: Namespace) -> int:
     from ..archives.models import load_model
+    from ..geometry.sampling import first_run_notice
     from ..io.files import replacing
     from ..samples import sample_scan
 
@@ -28,9 +29,7 @@ def run(given: Namespace) -> int:
     from ..picture import three_planes
 
     out, model = given.out or Path("napari-ssm-demo"), load_model("deep-brain")
-    print(
-        f"Fitting the sample scan. The first run also compiles a few kernels.\n{model.about.notice}"
-    )
+    print(f"Fitting the sample scan. {first_run_notice()}\n{model.about.notice}")
     rows = fit_scans(model, [sample_scan()], out)
     for row in (row for row in rows if row.get("volume_mm3")):
         print(f"  {row['structure']:24}{row['volume_mm3']:8.0f} mm3  {row['status']}")

@@ -31,11 +31,14 @@ def arguments(parser: ArgumentParser) -> None:
 def run(given: Namespace) -> int:
     from ..archives.models import load_model
     from ..batch.fits import fit_scans
+    from ..geometry.sampling import first_run_notice
 
     options = options_from(given, BatchOptions)
     model = load_model(given.model)
     if model.about.notice:
         print(model.about.notice)
+    if notice := first_run_notice():
+        print(notice, flush=True)
     if model.planar:
         return _in_2d(model, given)
     with progress_bar() as progress:

@@ -3,6 +3,8 @@
 They are serial and release the GIL: a parallel kernel in a worker thread can kill napari.
 """
 
+from pathlib import Path
+
 import numpy as np
 from numba import njit
 
@@ -125,3 +127,10 @@ def nearest_exit(
                 break
             last = value
     return out
+
+
+def first_run_notice() -> str:
+    """What to tell a user who is about to wait for the kernels to compile; empty once they have."""
+    if any(Path(on_grid.stats.cache_path).glob("sampling.on_grid*.nbi")):
+        return ""
+    return "The first fit after installing takes a few seconds more, to compile."
