@@ -155,7 +155,7 @@ def labels_of(case: Case, structures: Mapping[int, Structure]) -> LabelMap:
     if not closed:
         raise SsmError(f"{case.name}: has no mesh of any of the structures.")
     bounds = np.vstack([mesh.bounds for mesh in closed.values()])
-    finest = np.sqrt(min(mesh.area for mesh in closed.values())) / 50
+    finest = np.sqrt(min(mesh.area for mesh in closed.values())) / 90
     cell = max(finest, np.ptp(bounds, axis=0).prod() ** (1 / 3) / 200)
     return replace(rasterise(closed, Grid.around(bounds, cell, 2 * cell)), path=case.source)
 
