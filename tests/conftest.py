@@ -14,6 +14,8 @@ from napari_ssm.samples import synthetic_case
 settings.register_profile("quick", derandomize=True, max_examples=20, deadline=None, database=None)
 settings.load_profile("quick")
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
+
 ROOT = Path(__file__).parents[1]
 
 

@@ -99,7 +99,7 @@ def test_windows_scale_and_mirror_with_the_pose(sampling):
     assert sampler.places[:, 1:].any() == (sampling == "patch")
     twin = mesh.moved(MIRROR)
     mirrored = sampler.windows(ramp.moved(MIRROR), twin.vertices, frames_of(twin, upright, -1))
-    assert mirrored == pytest.approx(seen, abs=1e-4)
+    assert np.allclose(mirrored, seen, atol=1e-4)
 
 
 def test_a_patch_also_finds_a_sideways_shift(retrained, unseen):

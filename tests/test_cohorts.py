@@ -149,7 +149,7 @@ def test_a_mesh_or_landmark_that_misses_its_scan_is_noticed(tmp_path):
             read()
     (case,) = ssm.read_cohort(tmp_path, space="RAS").cases
     assert case.read_meshes()["shape"].vertices == pytest.approx(mesh.vertices, abs=1e-4)
-    assert case.read_landmarks() == pytest.approx(mesh.vertices[:3])
+    assert case.read_landmarks().points == pytest.approx(mesh.vertices[:3])
 
 
 def test_shapeworks_particles_are_a_cohort_of_landmarks(tmp_path):
@@ -157,7 +157,7 @@ def test_shapeworks_particles_are_a_cohort_of_landmarks(tmp_path):
     text = "\n".join(" ".join(map(str, p)) for p in apply(LPS, points))
     save(tmp_path, {"a_local.particles": text, "a_world.particles": "0 0 0\n"})
     (case,) = ssm.read_cohort(tmp_path).cases
-    assert case.name == "a" and case.read_landmarks() == pytest.approx(points)
+    assert case.name == "a" and case.read_landmarks().points == pytest.approx(points)
 
 
 def test_a_real_first_mesh_is_placed_by_its_scan_alone_and_in_a_study(data, tmp_path):

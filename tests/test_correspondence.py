@@ -108,7 +108,7 @@ def test_the_check_names_each_odd_case_and_its_cause():
         "Skipped 1: .*misnumbered",
         "Skipped 2: .*mirror image",
         "Mended 3: b was inside out",
-        "Skipped 4: d has 0.02.* times its usual volume",
+        "Skipped 4: d has 0.02.* times its usual size",
         "Mended 5: a was open",
     ):
         assert re.search(line, said)
@@ -138,3 +138,19 @@ def test_left_and_right_structures_share_a_template_when_pooled():
     right, left = found.cases["a"]["Right-Egg"], found.cases["b"]["Left-Egg"]
     assert lengths(apply(MIRROR, right.vertices) - left.vertices).mean() < 0.3 < right.volume
     assert list(found.shapes) == ["a", "a mirrored", "b", "b mirrored"]
+
+
+def test_two_exchanged_labels_and_swapped_twins_are_named():
+    def pair(seed, names):
+        small = ball((4, 5, 8), (0, 20 + seed / 4, 4))
+        return dict(zip(names, (egg(13 + seed / 4), small), strict=True))
+
+    cases = {str(seed): pair(seed, "ab") for seed in range(4)} | {"odd": pair(5, "ba")}
+    (line,) = ssm.Shapes(cases).checked().findings()
+    assert line.startswith("Skipped odd") and "misnumbered" in line
+
+    names = ("Left-a", "Right-a", "Left-b", "Right-b")
+    cases = {str(seed): dict(zip(names, scene(seed).values(), strict=True)) for seed in range(4)}
+    cases["3"] = {name: mesh.moved(MIRROR) for name, mesh in cases["3"].items()}
+    (line,) = ssm.Shapes(cases).checked().findings(mirror=True)
+    assert line.startswith("Skipped 3") and "swapped" in line

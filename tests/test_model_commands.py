@@ -86,3 +86,17 @@ def test_bare_3d_landmarks_are_modelled(tmp_path):
     assert ran("model", tmp_path, "-o", tmp_path / "m.ssm")
     assert ssm.load_model(tmp_path / "m.ssm").shape.basis.shape == (9, 3, 1)
     assert not ran("correspond", tmp_path, "-o", tmp_path / "out")
+
+
+def test_landmarks_are_matched_by_name_and_odd_cases_named(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    base, names = rng.normal(0, 10, (6, 3)), list("abcdef")
+    for n in range(8):
+        points, order = rng.normal(base, 3.0 if n == 5 else 0.2), rng.permutation(6)[: 6 - (n == 7)]
+        ssm.write_landmarks(
+            points[order], [names[k] for k in order], tmp_path / f"landmarks/{n}.mrk.json"
+        )
+    assert ran("model", tmp_path, "-o", tmp_path / "m.ssm")
+    said = capsys.readouterr()
+    assert said.out.count("Look at") == 1 and "Look at 5" in said.out
+    assert "Skipped 7: It has 5 landmarks" in said.err

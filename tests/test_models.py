@@ -216,3 +216,23 @@ def test_landmarks_are_completed_and_more_leave_less_doubt(eggs_and_a_new_one):
         ssm.complete(model, truth.vertices[:4])
     with pytest.raises(ssm.SsmError, match="off the mean"):
         ssm.complete(model, truth.vertices[:4], apply(affine(np.eye(3), 50), model.mean[:4]))
+
+
+def test_a_part_that_does_not_belong_is_refused():
+    def screw(twist):
+        x, y, z = egg().vertices.T
+        turned = (x + 1j * z) * np.exp(1j * twist * y)
+        return egg().at(np.c_[turned.real, y, turned.imag])
+
+    model = ssm.build_shape_model([{"screw": screw(t)} for t in (0.07, 0.08, 0.09)])
+    other = screw(0.08).moved(np.diag([-1, 1, 1, 1]))
+    with pytest.raises(ssm.SsmError, match="other side"):
+        ssm.complete(model, other)
+    whole = ssm.complete(model, other, either_side=True).meshes["screw"]
+    assert whole.volume == pytest.approx(other.volume, rel=0.02)
+    with pytest.raises(ssm.SsmError, match="Is it in mm"):
+        ssm.complete(model, other.at(other.vertices / 1000))
+    with pytest.raises(ssm.SsmError, match="from any shape"):
+        ssm.complete(model, model.mean[:8][::-1], np.arange(8))
+    with pytest.raises(ssm.SsmError, match="Sigma"):
+        ssm.complete(model, other, sigma_mm=0)

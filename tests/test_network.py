@@ -10,6 +10,7 @@ import onnx
 import torch
 
 import napari_ssm as ssm
+from napari_ssm.appearance.learned.muon import Muon
 from napari_ssm.appearance.learned.network import UNet
 from napari_ssm.appearance.learned.region import voxels_of
 from napari_ssm.appearance.learned.sparse import Cells, folded, logits_of
@@ -61,3 +62,18 @@ def test_a_network_of_format_version_1_opens(tmp_path):
     assert voxels_of(opened.region).shape == opened.grid.shape and opened.region.all()
     for name, weights in current.appearance.weights.items():
         assert np.array_equal(opened.weights[name], weights)
+
+
+def test_muon_takes_pytorchs_steps():
+    torch.manual_seed(0)
+    ours, theirs = (torch.ones(8, 40, requires_grad=True) for _ in range(2))
+    pair = (
+        Muon([ours], 0.1),
+        torch.optim.Muon([theirs], weight_decay=0.1, adjust_lr_fn="match_rms_adamw"),
+    )
+    for _ in range(3):
+        ours.grad = torch.randn(8, 40)
+        theirs.grad = ours.grad.clone()
+        for optimiser in pair:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.05 * (theirs - 1).norm()

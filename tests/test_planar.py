@@ -11,7 +11,7 @@ from napari_ssm.cli import main
 from napari_ssm.geometry.curves import curve
 from napari_ssm.geometry.distances import mean_distance
 from napari_ssm.geometry.transforms import lengths
-from napari_ssm.io.planar import read_drawn
+from napari_ssm.io.planar import read_drawn, write_outlines
 
 
 def leaf(seed, size=96):
@@ -100,3 +100,13 @@ def test_outlines_on_a_slice_from_the_commands(cohort, tmp_path, capsys):
     assert float(row["area_px"]) == pytest.approx(abs(truth.volume), rel=0.06)
     assert main(["correspond", str(slices), "-o", str(tmp_path / "shapes")]) == 0
     assert ssm.load_model(tmp_path / "shapes/shapes.ssm").shape.mean.shape == (64, 2)
+
+
+def test_curves_drawn_in_another_order_keep_their_names(tmp_path):
+    for n in range(5):
+        left = leaf(n)[1] * (0.1 if n == 4 else 1)
+        curves = [curve(left), curve(left * [1, -1] + [0, 200])][:: -1 if n == 2 else 1]
+        write_outlines(dict(enumerate(curves)), tmp_path / f"landmarks/{n}.csv")
+    shapes = ssm.read_shapes(tmp_path)
+    assert list(shapes.mended) == ["2"] and list(shapes.skipped) == ["4"]
+    assert all(case["outline-1"].vertices[:, 1].max() < 100 for case in shapes.cases.values())

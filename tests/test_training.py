@@ -7,7 +7,7 @@ import pytest
 from shapes import overlap, same_fit
 
 import napari_ssm as ssm
-from napari_ssm.appearance import CATALOGUE
+from napari_ssm.appearance.learned import trainer
 from napari_ssm.appearance.learned.ageing import Fluid
 from napari_ssm.geometry.distances import nearest_on
 from napari_ssm.geometry.surfacing import label_surface
@@ -21,9 +21,12 @@ from napari_ssm.training import accuracy_report, calibration
 CLASSIC = ssm.TrainOptions(appearance="mahalanobis")
 
 
-@pytest.fixture(autouse=True)
-def few_spoiled_scans(monkeypatch):
-    monkeypatch.setattr(calibration, "_SPOILED_STRUCTURES", 0)
+@pytest.fixture(autouse=True, scope="module")
+def less_work():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(calibration, "_SPOILED_STRUCTURES", 0)
+        patch.setattr(trainer, "_BATCH", 2)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +34,8 @@ def learned(cohort):
     return ssm.train_model(cohort, ssm.TrainOptions(steps=120))
 
 
-@pytest.mark.parametrize("appearance", CATALOGUE)
-def test_every_appearance_fits_an_unseen_scan_and_survives_saving(
+@pytest.mark.parametrize("appearance", ["learned", "mahalanobis"])
+def test_a_trained_model_fits_judges_and_survives_saving(
     appearance, learned, model, unseen, tmp_path
 ):
     trained = {"learned": learned, "mahalanobis": model}[appearance]

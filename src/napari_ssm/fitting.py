@@ -169,7 +169,7 @@ def model_surfaces_on(
     source = [model.deformables[name].mesh.vertices for name in targets]
     target = [mesh.vertices for mesh in targets.values()]
     pose, gap = icp_from_any_side(source, target)
-    if model.locator and model.locator.either_side:
+    if model.either_side:
         other, other_gap = icp_from_any_side([apply(MIRROR, part) for part in source], target)
         if other_gap < gap:
             pose, gap = other @ MIRROR, other_gap

@@ -135,6 +135,10 @@ class Model:
             for name, part in shape.parts.items()
         }
 
+    @property
+    def either_side(self) -> bool:
+        return self.locator is not None and self.locator.either_side
+
     def prepare(self) -> None:
         """Do now what the first fit would otherwise have to."""
         for shape in self.deformables.values():

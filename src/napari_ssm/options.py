@@ -66,6 +66,13 @@ class CorrespondOptions(PoseOptions):
         "Without it, classifier learns from the cases that nonrigid fits best.",
     )
 
+    def model_post_init(self, _: Any) -> None:
+        slides = self.method in ("detcov", "mdl")
+        if self.slide_from != "nonrigid" and not slides:
+            raise SsmError("The option slide_from belongs to the methods detcov and mdl.")
+        if self.examples and "classifier" not in (self.method, self.slide_from):
+            raise SsmError("The option examples belongs to the method classifier.")
+
 
 class ShapeOptions(PoseOptions):
     """How corresponded shapes become a model."""
@@ -149,7 +156,7 @@ class TrainOptions(SearchOptions, ModelOptions):
     steps: int = Field(
         default=0,
         ge=0,
-        description="The network's training steps, about ten a second; 0 takes 3000, or 800 when "
+        description="The network's training steps, three to ten a second; 0 takes 3000, or 800 when "
         "adapting a model.",
     )
     regularisation: Literal["strong", "gentle"] = Field(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from . import quality
 from .errors import SsmError
 from .geometry.mesh import Mesh
-from .geometry.transforms import Array, apply, lifted
+from .geometry.transforms import Array, apply, lifted, unit
 from .geometry.volume import Volume
 from .io.planar import picture
 from .model import Model, Sight
@@ -49,6 +49,6 @@ def searched(model: Model, sight: Sight) -> tuple[dict[str, Mesh], float]:
         mesh = model.deformables[name].untangled(step.mesh)
         seen: Array = quality.texture_round(mesh, sight.scan, sight.evidence[name].voxel_mm)
         usual = model.planar.texture[name].ravel()
-        likenesses.append(np.corrcoef(seen.ravel() + 1e-4 * usual, usual)[0, 1])
+        likenesses.append(unit(seen.ravel() - seen.mean()) @ unit(usual - usual.mean()))
         curves[name] = mesh.at(apply(sight.pose, lifted(mesh.vertices))[:, :2])
     return curves, float(min(likenesses))

@@ -273,3 +273,10 @@ def test_a_fit_that_fails_leaves_no_layers(viewer, widget, wait):
     widget.fit_button.native.click()
     assert "not found" in wait(widget)
     assert list(viewer.layers) == [scan]
+
+
+def test_a_scan_is_fitted_while_the_view_is_3d(viewer, widget, wait):
+    viewer.dims.ndisplay, viewer.mouse_over_canvas = 3, True
+    widget.fit_button.native.click()
+    wait(widget)
+    assert widget.session.layers.surfaces.visible

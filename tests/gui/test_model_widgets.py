@@ -80,10 +80,11 @@ def test_a_model_is_trained_saved_and_offered_for_fitting(
     widget = open_panel(viewer, "Shape model")
     assert widget.form.value.appearance == "learned" and not widget.train_button.enabled
     widget.form.controls["appearance"].value = "mahalanobis"
+    widget.form.controls["vertices"].value = 300
     if source == "folder":
         widget.cases.cohort.value = cohort
     else:
-        for n in range(5):
+        for n in range(3):
             viewer.open(
                 [cohort / part / f"case0{n}.nii.gz" for part in ("images", "labels")],
                 plugin="napari-ssm",

@@ -47,10 +47,14 @@ def write_correspondence(found: Correspondence, out: Path, pose: Pose = "similar
             write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
     rows: Rows = [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
     rows += [
-        {"case": names[case], "residual_mm": round(found.residual_mm[case], 3)}
+        {
+            "case": names[case],
+            "residual_mm": round(found.residual_mm[case], 3),
+            "from_mean_mm": round(found.from_mean_mm[case], 3),
+        }
         for case in found.worst_first
     ]
-    write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note"))
+    write_table(out / "residuals.csv", rows, ("case", "residual_mm", "note", "from_mean_mm"))
     if len(found.shapes) > 1:
         save_model(
             shapes_only(found.shapes, ShapeOptions(pose=pose), structures), out / "shapes.ssm"

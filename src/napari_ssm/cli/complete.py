@@ -25,15 +25,21 @@ def arguments(parser: ArgumentParser) -> None:
 def run(given: Namespace) -> None:
     from ..archives.models import load_model
     from ..batch.shapes import write_completion
-    from ..io.landmarks import read_landmarks
+    from ..geometry.mesh import Mesh
+    from ..geometry.transforms import Array
+    from ..io.landmarks import in_one_order, named_landmarks
     from ..io.meshes import read_mesh
     from ..shape.completion import complete
 
     model = load_model(given.model)
-    part = (read_landmarks if given.on_mean else read_mesh)(given.part, given.space)
-    on_mean = given.on_mean and read_landmarks(given.on_mean, given.space)
+    part: Mesh | Array
+    if given.on_mean:
+        files = (given.on_mean, given.part)
+        on_mean, part = in_one_order([named_landmarks(path, given.space, None) for path in files])
+    else:
+        on_mean, part = None, read_mesh(given.part, given.space)
     with progress_bar() as progress:
-        found = complete(model.shape, part, on_mean, given.sigma, progress)
+        found = complete(model.shape, part, on_mean, given.sigma, progress, model.either_side)
     write_completion(found, model, given.part, given.out)
     most = max(sigma.max() for sigma in found.sigma_mm.values())
     print(f"Completed into {given.out}. The part lies {found.residual_mm:.2f} mm from the result,")

@@ -24,6 +24,7 @@ def run(given: Namespace) -> int:
     from ..batch.shapes import check_target, write_correspondence
     from ..correspondence.register import correspond
     from ..io.cohort import read_cohort
+    from ..shape.population import unusual
 
     options = options_from(given, CorrespondOptions)
     if given.model:
@@ -39,6 +40,8 @@ def run(given: Namespace) -> int:
     with progress_bar() as progress:
         found = correspond(shapes, options, progress)
     write_correspondence(found, given.out, options.pose)
+    for line in unusual(found.from_mean_mm):
+        print(line)
     worst = (f"{case} {found.residual_mm[case]:.2f}" for case in found.worst_first[:5])
     print(f"Corresponded {len(found.cases)} cases into {given.out}.")
     print(f"The worst residuals in mm: {', '.join(worst)}. residuals.csv ranks them all.")

@@ -31,5 +31,7 @@ def run(given: Namespace) -> None:
     with progress_bar() as progress:
         model = model_shapes(shapes, options, progress)
     written = write_model(model, out)
-    print(f"{model.provenance['cases']} shapes gave {model.shape.modes} modes.")
+    for line in model.population.unusual() if model.population else ():
+        print(line)
+    print(f"Shapes: {model.provenance['cases']}. Modes: {model.shape.modes}.")
     print(f"Wrote {', '.join(map(str, written))}.")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..geometry.mesh import Mesh
-from ..geometry.transforms import MIRROR, Array, apply, lengths
+from ..geometry.transforms import MIRROR, Array, apply, lengths, lifted
 from ..progress import Progress, mapped
 from ..registration.icp import gap_from_any_side
-from ..registration.symmetry import swapped_sides
+from ..registration.symmetry import side_of, swapped_sides, twin_names
 
 Cases = Mapping[str, Mapping[str, Mesh]]
 
@@ -19,12 +19,23 @@ _MIRRORED = 0.82  # the share of its gap that a case must come down to in the mi
 _HANDED = (
     0.12  # the least log of that share, either way, in nine tenths of a cohort that has a hand
 )
+_EXCHANGED = 0.75
 _REFERENCES = 3
 
 
 def missing(cases: Cases, names: Sequence[str]) -> dict[str, str]:
     lacking = {case: [n for n in names if n not in own] for case, own in cases.items()}
     return {case: f"It has no {', '.join(lack[:4])}." for case, lack in lacking.items() if lack}
+
+
+def miscounted(landmarks: Mapping[str, int]) -> dict[str, str]:
+    """The cases that have another number of landmarks than most."""
+    usual = np.bincount([*landmarks.values(), 0], [*[1] * len(landmarks), 0]).argmax()
+    return {
+        c: f"It has {n} landmarks, and most have {usual}."
+        for c, n in landmarks.items()
+        if n != usual
+    }
 
 
 def unlike_the_rest(cases: Cases, names: Sequence[str]) -> dict[str, str]:
@@ -42,7 +53,7 @@ def unlike_the_rest(cases: Cases, names: Sequence[str]) -> dict[str, str]:
         found = [causes[case]] if case in causes else []
         if (wild := np.nan_to_num(np.abs(off[n])) / allowed).max() > 1:
             factor = np.exp(off[n, wild.argmax()])
-            found.append(f"{names[wild.argmax()]} has {factor:.2g} times its usual volume.")
+            found.append(f"{names[wild.argmax()]} has {factor:.2g} times its usual size.")
         if (strayed := _misplaced(apart[n], usual)) is not None:
             found.append(f"{names[strayed]} is not in its place: the structures are misnumbered.")
         causes |= {case: " ".join(found)} if found else {}
@@ -54,7 +65,8 @@ def _measure(mesh: Mesh | None) -> Array:
     if mesh is None:
         return np.full(4, np.nan)
     volume = abs(mesh.at(mesh.vertices).volume)  # of a copy, so that the cohort caches no normals
-    return np.r_[np.log(volume + 1e-12), mesh.vertices.mean(axis=0)]
+    volume = volume if mesh.dimensions == 3 else mesh.area**2  # an open curve encloses nothing
+    return np.r_[np.log(volume + 1e-12), lifted(mesh.vertices).mean(axis=0)]
 
 
 def _misplaced(apart: Array, usual: Array) -> int | None:
@@ -65,6 +77,32 @@ def _misplaced(apart: Array, usual: Array) -> int | None:
     scale = np.median(apart[pairs] / usual[pairs])
     errors = np.where(pairs, np.abs(apart / max(scale, 1e-9) - usual), 0) / usual.max()
     return int(errors.sum(axis=1).argmax()) if errors.max() > _MISPLACED else None
+
+
+def exchanged(cases: Cases, progress: Progress) -> dict[str, str]:
+    """Cases whose two structures fit the others far better under each other's names.
+
+    Two centres alone have no layout to be judged by, and twins are judged by their sides.
+    """
+    names = list(next(iter(cases.values())))
+    if len(names) != 2 or len(cases) < _LEAST_CASES or any(map(side_of, names)):
+        return {}
+    points = [[mesh.vertices for mesh in own.values()] for own in cases.values()]
+    ratios = np.log([own[0].var(axis=0).sum() / own[1].var(axis=0).sum() for own in points])
+    reference = points[np.argsort(ratios)[len(ratios) // 2]]
+
+    gaps = mapped(lambda parts: gap_from_any_side(parts, reference), points, "Checking", progress)
+
+    def is_exchanged(parts: list[Array], gap: float) -> bool:
+        other = gap_from_any_side(parts[::-1], reference)
+        mirrored = gap_from_any_side([apply(MIRROR, part) for part in parts], reference)
+        return other < _EXCHANGED * min(gap, mirrored)
+
+    return {
+        case: f"{names[0]} and {names[1]} have each other's shapes: they are misnumbered."
+        for case, parts, gap in zip(cases, points, gaps, strict=True)
+        if _EXCHANGED * gap > np.median(gaps) and is_exchanged(parts, gap)
+    }
 
 
 def mirror_gains(cases: Cases, progress: Progress) -> Array:
@@ -108,4 +146,8 @@ def handedness(
     handed = np.quantile(np.abs(np.log(list(gains.values()))), 0.1, method="lower") > _HANDED
     if 2 * len(swapped) >= len(cases) or not handed or len(cases) < _LEAST_CASES:
         return frozenset(), swapped
-    return frozenset(case for case, gain in gains.items() if gain < _MIRRORED), swapped
+    mirrored = [case for case, gain in gains.items() if gain < _MIRRORED]
+    if any(map(side_of, twin_names(next(iter(cases.values()))))):  # no use can be made of these
+        cause = "Its left and right are swapped: the names or the coordinates are mirrored."
+        return frozenset(), dict.fromkeys(mirrored, cause) | swapped
+    return frozenset(mirrored), swapped

@@ -1,14 +1,20 @@
 """The shapes in a cohort's folder, whether it holds labels, meshes or 2D outlines."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from ..errors import SsmError
 from ..geometry.curves import curve, is_closed
+from ..geometry.mesh import Mesh
+from ..geometry.transforms import Array
 from ..io.cohort import read_cohort
 from ..io.files import PathLike
-from ..io.planar import Drawn, by_case, is_planar, read_drawn
+from ..io.planar import Drawn, by_case, is_planar, read_drawn, shape_type
 from ..progress import Progress, silent
 from .shapes import Shapes, shapes_of
 
@@ -43,7 +49,7 @@ def drawn_shapes(
     def kind(one: Drawn) -> str:
         if one.are_landmarks:
             return f"{len(one.curves['outline'].vertices)} landmarks"
-        return " and ".join("a polygon" if is_closed(c) else "a path" for c in one.curves.values())
+        return " and ".join(sorted(f"a {shape_type(c)}" for c in one.curves.values()))
 
     usual = next(iter(Counter(map(kind, drawn.values())).most_common(1)), ("", 0))[0]
     odd = {
@@ -53,5 +59,23 @@ def drawn_shapes(
     if marked := usual.endswith("landmarks"):  # whether they close is decided once for all
         closed = 2 * sum(is_closed(own["outline"]) for own in cases.values()) >= len(cases)
         cases = {c: {"outline": curve(own["outline"].vertices, closed)} for c, own in cases.items()}
-    shapes = Shapes(cases, float(not marked), {**(skipped or {}), **odd}, sources=sources or {})
+    mended = _into_one_order(cases)
+    causes = {**(skipped or {}), **odd}
+    shapes = Shapes(cases, float(not marked), causes, mended=mended, sources=sources or {})
     return shapes.checked(names=tuple(structures))
+
+
+def _into_one_order(cases: dict[str, dict[str, Mesh]]) -> dict[str, str]:
+    """Curves are named by the order of drawing, so rename them by their places and lengths."""
+
+    def described(curves: Iterable[Mesh]) -> Array:
+        rows = np.array([[*c.bounds.mean(axis=0), c.area / 4, 1e6 * is_closed(c)] for c in curves])
+        return rows - rows.mean(axis=0)
+
+    notes, first = {}, next(iter(cases.values()), {})
+    for case, own in cases.items():
+        order = linear_sum_assignment(cdist(described(first.values()), described(own.values())))[1]
+        if (np.diff(order) < 0).any():
+            cases[case] = dict(zip(own, (list(own.values())[n] for n in order), strict=True))
+            notes[case] = f"its curves were not drawn in the order of {next(iter(cases))}'s."
+    return notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,11 @@ from ..geometry.distances import mean_distance
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import MIRROR, Array, apply
 from ..geometry.volume import Structure
-from ..options import CorrespondOptions
+from ..options import CorrespondOptions, ShapeOptions
 from ..progress import Progress, mapped, silent
 from ..registration.symmetry import side_of, twin_names
+from ..shape.model import aligned_shapes
+from ..shape.population import from_mean
 from .methods import method_for
 from .poses import landmarks_in, nearest_structures, poses_by_points, poses_of
 from .shapes import Shapes
@@ -53,6 +56,14 @@ class Correspondence:
     def worst_first(self) -> list[str]:
         return sorted(self.cases, key=lambda case: -self.residual_mm[case])
 
+    @cached_property
+    def from_mean_mm(self) -> dict[str, float]:
+        """Each case's RMS distance from the mean shape, once aligned."""
+        if len(self.cases) < 2:
+            return dict.fromkeys(self.cases, 0.0)
+        aligned = aligned_shapes(list(self.cases.values()), ShapeOptions())
+        return dict(zip(self.cases, from_mean(aligned).tolist(), strict=True))
+
     def aligned(self, case: str) -> dict[str, Mesh]:
         """A case's meshes on the templates."""
         return {name: self.cases[case][name].moved(self.poses[case]) for name in self.templates}
@@ -66,6 +77,8 @@ def correspond(
     options, shapes = options or CorrespondOptions(), shapes.checked(progress)
     if shapes.are_landmarks:
         raise SsmError("The cases are landmarks alone, which already correspond; model them.")
+    if options.mirror and shapes.dimensions == 2:
+        raise SsmError("The option mirror is for 3D shapes; flip the 2D images instead.")
     twins = twin_names(shapes.names) if options.mirror else {}
     if len(twins) < len(shapes.names) or not any(map(side_of, twins)):
         if any(map(side_of, twins)):
@@ -73,8 +86,6 @@ def correspond(
             raise SsmError(f"To pool the sides, {lone} needs its twin; or leave it out.")
         return _correspond(shapes if options.mirror else shapes.unpooled(), options, progress)
 
-    swapped = "Its left and right are swapped."
-    shapes = shapes.without(dict.fromkeys(shapes.mirrored or (), swapped))
     found = _correspond(left_sides(shapes, twins), options, progress)
     residuals = found.residual_mm
     return replace(

@@ -15,6 +15,7 @@ from ..geometry.surfacing import label_surface
 from ..geometry.transforms import Array
 from ..geometry.volume import Grid, LabelMap, Structure, occupied_box
 from ..io.cohort import Case, Cohort
+from ..io.landmarks import in_one_order
 from ..options import CorrespondOptions
 from ..progress import Progress, mapped, silent
 from ..shape.model import hand_of
@@ -70,8 +71,8 @@ class Shapes:
         )
 
     def chosen(self, options: Chosen) -> Chosen:
-        """Shapes that already correspond are taken as they are, unless a method is chosen."""
-        as_given = self.correspond and options.method == CorrespondOptions().method
+        """Shapes that already correspond are taken as they are, unless the options say how."""
+        as_given = self.correspond and options.method == "nonrigid" and not options.vertices
         return options.model_copy(update={"method": "given"}) if as_given else options
 
     def without(self, causes: Mapping[str, str]) -> "Shapes":
@@ -106,17 +107,16 @@ class Shapes:
         if self.mirrored is not None:
             return self
         shapes, names = self.without({}), names or tuple(self.names)
-        if flat := shapes.dimensions == 2:
-            shapes = shapes.without(checks.missing(shapes.cases, names))
-        else:
-            shapes = shapes if shapes.voxel_mm else shapes._mended()
-            shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
+        flat = shapes.dimensions == 2
+        shapes = shapes if shapes.voxel_mm or flat else shapes._mended()
+        shapes = shapes.without(checks.unlike_the_rest(shapes.cases, names))
         ordered = {case: {n: own[n] for n in names} for case, own in shapes.cases.items()}
         listed = shapes.structures or tuple(Structure(x, n) for n, x in enumerate(names, 1))
         shapes = replace(shapes, cases=ordered, structures=listed, mirrored=frozenset())
         if flat:
             return shapes
-        mirrored, swapped = checks.handedness(ordered, bool(shapes.voxel_mm), progress)
+        shapes = shapes.without(checks.exchanged(ordered, progress))
+        mirrored, swapped = checks.handedness(shapes.cases, bool(shapes.voxel_mm), progress)
         return replace(shapes, mirrored=mirrored).without(swapped)
 
     def _mended(self) -> "Shapes":
@@ -162,12 +162,12 @@ def labels_of(case: Case, structures: Mapping[int, Structure]) -> LabelMap:
 
 def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
     """Read a cohort's labels or meshes, and its landmarks, and check the cases."""
-    voxels, skipped, landmarks = [], {}, {}
+    voxels, skipped, marks = [], {}, {}
 
     def read(case: Case) -> dict[str, Mesh]:
         try:
             if case.landmarks:
-                landmarks[case.name] = case.read_landmarks()
+                marks[case.name] = case.read_landmarks()
             if case.labels is None:
                 return case.read_meshes()
             labels = case.read_labels()
@@ -181,12 +181,17 @@ def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
     cases = {case.name: own for case, own in zip(cohort.cases, surfaces, strict=True)}
     names = tuple(structure.name for structure in cohort.structures.values())
     causes = checks.missing({case: own for case, own in cases.items() if not own}, names) | skipped
+    marked = [case for case in cases if case in marks]
+    landmarks = dict(zip(marked, in_one_order([marks[case] for case in marked]), strict=True))
+    if 2 * len(landmarks) < len(cases):  # those of a few cases can't be used
+        landmarks = {}
+    causes = checks.miscounted({case: len(landmarks.get(case, ())) for case in cases}) | causes
     shapes = Shapes(cases, float(np.median(voxels or 0)), causes, landmarks)
     if not names:  # landmarks alone, such as ShapeWorks' particles
         points = {
             case: {"landmarks": Mesh(x, np.empty((0, 3)))} for case, x in sorted(landmarks.items())
         }
         alone = Shapes(points, mirrored=frozenset(), structures=(Structure("landmarks", 1),))
-        return replace(alone, sources=cohort.sources).without(skipped)
+        return replace(alone, sources=cohort.sources).without(causes)
     listed = tuple(cohort.structures.values())
     return replace(shapes, structures=listed, sources=cohort.sources).checked(progress, names)

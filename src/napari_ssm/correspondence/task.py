@@ -39,7 +39,7 @@ class Task:
 
     @cached_property
     def template(self) -> Deformable:
-        if self.options.slide_from == "given" and self.options.method in ("detcov", "mdl"):
+        if self.options.slide_from == "given":
             return Deformable(self.targets[0])
         return template_of(self.targets, self.voxel_mm, self.options.vertices, self.progress)
 

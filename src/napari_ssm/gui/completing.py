@@ -65,9 +65,8 @@ class Completer(Container):
         def work(progress: Callable[[str, int, int], None]) -> Completion:
             matrix = space.to_scanner(part, layers)
             if isinstance(part, Surface):  # its winding stays, as an open surface has no inside
-                return complete(
-                    model.shape, Mesh(*part.data[:2]).moved(matrix), None, sigma, progress
-                )
+                surface = Mesh(*part.data[:2]).moved(matrix)
+                return complete(model.shape, surface, None, sigma, progress, model.either_side)
             on_mean = marks and apply(space.to_scanner(marks, layers), marks.data)
             return complete(model.shape, apply(matrix, part.data), on_mean, sigma, progress)
 

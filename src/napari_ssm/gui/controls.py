@@ -33,6 +33,8 @@ from superqt import QCollapsible
 from ..options import AnyOptions
 from ..shape.limits.box import LIMIT_SD
 
+_WIDTH = 340  # pixels; the least that a panel leaves for text
+
 
 class Text(Label):
     """A wrapping label. Names of files and structures stay plain text in it."""
@@ -42,6 +44,12 @@ class Text(Label):
         self.native.setTextFormat(Qt.TextFormat.PlainText)
         self.native.setWordWrap(True)
         self.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+        self.changed.connect(self._make_room)
+
+    def _make_room(self) -> None:
+        """In a crowded scroll area, Qt would leave it the height of one line."""
+        self.native.setMinimumHeight(0)
+        self.native.setMinimumHeight(max(self.native.heightForWidth(_WIDTH), 0))
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:

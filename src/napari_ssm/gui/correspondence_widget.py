@@ -58,7 +58,10 @@ class CorrespondenceWidget(Panel):
             self.refresh, "Select layers or choose a cohort folder, then press Correspond."
         )
         self.findings = Text()
-        self.table = table("Mean distance in mm between each shape and its corresponded mesh.", 190)
+        self.table = table(
+            "The mm between each shape and its corresponded mesh, and from the mean shape.",
+            190,
+        )
         parts = [
             self.cases,
             row(self.run_button, self.save_button),
@@ -94,7 +97,9 @@ class CorrespondenceWidget(Panel):
             more = [f"And {len(lines) - _MOST_FINDINGS} more."] * (len(lines) > _MOST_FINDINGS)
             text = "\n".join(lines[:_MOST_FINDINGS] + more)
             self.tasks.post(lambda: setattr(self.findings, "value", text))
-            return correspond(shapes, options, progress)
+            found = correspond(shapes, options, progress)
+            _ = found.from_mean_mm  # off the GUI thread
+            return found
 
         self.findings.value = ""
         self.tasks.run(work, self._done)
@@ -109,8 +114,11 @@ class CorrespondenceWidget(Panel):
     def _done(self, found: Correspondence) -> None:
         self._workspace.correspondence = found
         self._workspace.changed.emit()
-        rows = [(case, f"{found.residual_mm[case]:.2f}") for case in found.worst_first]
-        fill(self.table, ("Case", "Residual mm"), rows)
+        rows = [
+            (case, f"{found.residual_mm[case]:.2f}", f"{found.from_mean_mm[case]:.2f}")
+            for case in found.worst_first
+        ]
+        fill(self.table, ("Case", "Residual mm", "From mean mm"), rows)
         self.tasks.say(f"Corresponded {len(found.cases)} shapes; a colour marks a vertex.")
         self._show()
         self.refresh()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 from napari.layers import Image, Layer, Points, Shapes
-from skimage.color import rgb2gray
 
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
@@ -23,7 +22,7 @@ def is_drawing(layer: Layer) -> bool:
 
 def picture_of(layer: Image) -> Volume:
     data = np.asarray(layer.data[0] if layer.multiscale else layer.data)
-    return picture(rgb2gray(data[..., :3]) if layer.rgb else data, Path(layer.name))
+    return picture(data, Path(layer.name))
 
 
 def drawn_in(layer: Points | Shapes, image: Image | None) -> Drawn:

@@ -170,6 +170,7 @@ class ShapeModelWidget(Panel):
         self.explorer.show_model(model)
         told = model.about.notice if model.about.source else accuracy_report(model)
         cases = model.provenance.get("cases")  # another tool's model does not say
-        size = f"{len(model.structures)} structures{f', {cases} cases' if cases else ''}"
+        modes = model.shape.modes
+        size = f"{modes} mode{'s' * (modes != 1)}{f', {cases} cases' if cases else ''}"
         self.tasks.say(f"{model.about.name}: {size}.\n{told}".strip())
         self.refresh()

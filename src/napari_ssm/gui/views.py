@@ -54,6 +54,7 @@ def show_alone_flat(viewer: ViewerModel, layer: Layer) -> None:
     """Like `show_alone`, on the slice through the layer's middle."""
     _alone(viewer, layer)
     viewer.dims.ndisplay, (low, high) = 2, layer.extent.world
+    viewer.canvas.overlays.text.visible &= layer.ndim > 2
     viewer.dims.order = tuple(range(viewer.dims.ndim))
     viewer.dims.point = (*viewer.dims.point[: -layer.ndim], *(low + high) / 2)
     viewer.scene.camera.center = (0, *((low + high) / 2)[-2:])
@@ -82,6 +83,9 @@ def prepare(viewer: ViewerModel) -> None:
     show_warnings()
 
     def on_view(_: object = None) -> None:
+        if viewer.dims.ndisplay == 3 and viewer.cursor._view_direction is None:
+            # Until the mouse has moved in 3D, napari's status of named labels crashes without it.
+            viewer.cursor._view_direction = np.array(viewer.scene.camera.view_direction)
         if reference(viewer.layers) is None or viewer.dims.ndim < 3:
             return
         if viewer.dims.ndisplay == 3 and viewer.dims.order != _order(viewer, "3D"):
@@ -102,8 +106,11 @@ def prepare(viewer: ViewerModel) -> None:
         if viewer.dims.ndisplay == 3:
             right = np.cross(camera.view_direction, camera.up_direction)
         axis = int(np.abs(right).argmax())
+        shown = any(layer.visible and layer.ndim > 2 for layer in viewer.layers)
         low, high = ENDS[axis][:: 1 if right[axis] > 0 else -1]
-        text.update({"text": f"{low} <-      -> {high}", "position": "top_center", "visible": True})
+        text.update(
+            {"text": f"{low} <-      -> {high}", "position": "top_center", "visible": shown}
+        )
 
     for event in (
         viewer.dims.events.order,

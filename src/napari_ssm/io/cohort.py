@@ -11,13 +11,12 @@ import numpy as np
 
 from ..errors import SsmError
 from ..geometry.mesh import Mesh
-from ..geometry.transforms import Array
 from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from . import layouts
 from .files import VOLUME_SUFFIXES, PathLike, case_name, files_in
 from .images import read_grid, read_labels, read_volume
 from .label_tables import chosen, read_structures, table_in
-from .landmarks import read_landmarks
+from .landmarks import Landmarks, checked_landmarks
 from .mesh_names import sort_first, sort_meshes
 from .meshes import read_mesh
 from .segments import Segmentation
@@ -78,11 +77,11 @@ class Case:
         scan, space = self._grid(self.image), None if self.space == "voxels" else self.space
         return {name: read_mesh(path, space, scan) for name, path in self.meshes.items()}
 
-    def read_landmarks(self) -> Array:
-        """Its (m, 3) landmarks in RAS mm. They are refused if they lie outside its scan."""
+    def read_landmarks(self) -> Landmarks:
+        """Its landmarks in RAS mm. They are refused if they lie outside its scan."""
         if self.landmarks is None:
             raise SsmError(f"{self.name}: has no file of the same name in landmarks/.")
-        return read_landmarks(self.landmarks, self.space, self._grid(self.image or self.labels))
+        return checked_landmarks(self.landmarks, self.space, self._grid(self.image or self.labels))
 
     def _grid(self, volume: Path | Volume | None) -> Grid | None:
         if isinstance(volume, Path):

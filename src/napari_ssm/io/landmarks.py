@@ -193,3 +193,14 @@ def write_landmarks(points: Array, names: Sequence[str], path: PathLike) -> None
         markups = [{"type": "Fiducial", "coordinateSystem": "RAS", "controlPoints": listed}]
         text = json.dumps({"@schema": _SCHEMA, "markups": markups}, indent=1)
     write_text(path, text)
+
+
+def in_one_order(sets: Sequence[Landmarks]) -> list[Array]:
+    """Each set's points. One that has the first set's names, in any order, is put in its order."""
+    wanted = list(sets[0].names) if sets else []
+    return [
+        own.points[[list(own.names).index(name) for name in wanted]]
+        if len(own.names) == len(set(own.names)) and sorted(own.names) == sorted(wanted)
+        else own.points
+        for own in sets
+    ]

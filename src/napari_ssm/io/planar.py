@@ -51,7 +51,9 @@ class Drawn:
 
 
 def picture(pixels: Array, path: Path | None = None) -> Volume:
-    """(rows, columns) pixels as a volume of one slice."""
+    """Grey or RGB pixels as a volume of one slice."""
+    if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
+        pixels = pixels[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)  # as Pillow does
     if pixels.ndim != 2 or pixels.size > MAX_PIXELS:
         raise SsmError(f"{path or 'The image'}: is not one 2D image of up to 50 million pixels.")
     return Volume(pixels[..., None], np.eye(4), path=path)
@@ -62,7 +64,7 @@ def read_picture(path: PathLike) -> Volume:
     from PIL import Image
 
     path = Path(path)
-    with reading(path, "a 2D image"), Image.open(path) as image:
+    with reading(path, "a PNG, TIFF or JPEG image, as 2D models need"), Image.open(path) as image:
         if getattr(image, "n_frames", 1) > 1 or image.width * image.height > MAX_PIXELS:
             raise SsmError(f"{path}: is not one 2D image of up to 50 million pixels.")
         return picture(np.asarray(image.convert("F")), path)
@@ -101,12 +103,13 @@ def _napari_csv(path: Path) -> list[tuple[str, Array]]:
     for n, row in enumerate(rows):
         kind = row.get("shape-type", "").lower()
         order = row.get("vertex-index" if kind else "index", str(n))
-        shape, vertex, *point = (
-            float(cell.replace(",", "."))
-            for cell in (row["index"] if kind else "0", order, row["axis-0"], row["axis-1"])
-        )
+        cells = (row.get("index", "") if kind else "0", order, row["axis-0"], row["axis-1"])
+        try:
+            shape, vertex, *point = (float(cell.replace(",", ".")) for cell in cells)
+        except ValueError:
+            raise SsmError(f"{path}: row {n + 1} lacks a number for an index or axis.") from None
         if shapes.setdefault((shape, kind), {}).setdefault(vertex, point) is not point:
-            raise SsmError(f"{path}: point {order} is given twice.")
+            raise SsmError(f"{path}: point {order} is given twice, or lacks its shape-type.")
     if len({bool(kind) for _, kind in shapes}) > 1:
         raise SsmError(f"{path}: a row has no shape-type.")
     return [

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from ..errors import SsmError
 from ..geometry.mesh import Mesh, joined, spread_out
-from ..geometry.transforms import Array, affine, apply, lengths, translation
+from ..geometry.transforms import MIRROR, Array, affine, apply, lengths, translation
 from ..progress import Progress, counted, silent
 from .limits.box import Box
 from .model import ShapeModel
@@ -22,6 +22,7 @@ from .solver import Observations, Posterior, solve
 _POINTS, _PLACES, _TRIES = 300, 12, 5
 _SIZE_SD = 0.08  # of a shape whose size the model leaves out
 _LEAST_UNSEEN = 0.05  # the share of the variance that a cohort is taken to have missed
+_OTHER_SIDE = 10.0  # the cost that a mirror image must save
 _INDEPENDENT = 40  # neighbouring points of a surface err together, and count as this many
 
 
@@ -55,6 +56,7 @@ def complete(
     on_mean: ArrayLike | None = None,
     sigma_mm: float = 0.5,
     progress: Progress = silent,
+    either_side: bool = False,
 ) -> Completion:
     """Complete a partial surface in any pose, or (m, d) landmarks.
 
@@ -63,6 +65,7 @@ def complete(
     on_mean : for landmarks, the same ones as (m, d) points on the model's mean, or as the (m,)
         indices of its vertices.
     sigma_mm : how far off the given points may be.
+    either_side : whether a surface of the other side is completed, instead of refused.
     """
     if model.curvature:
         raise SsmError("A kernel or geodesic model is not Gaussian, so it has no posterior.")
@@ -70,20 +73,43 @@ def complete(
     axes = model.mean.shape[1]
     if points.ndim != 2 or points.shape[1] != axes or not points.size or np.isnan(points).any():
         raise SsmError(f"The part must be (m, {axes}) points, as the model's are.")
+    if not sigma_mm > 0:
+        raise SsmError(f"Sigma must be over 0 mm, not {sigma_mm}.")
+    size = np.sqrt(points.var(axis=0).sum() / model.mean.var(axis=0).sum())
+    if size > 3 or (size < 0.1 and isinstance(part, Mesh)):
+        raise SsmError(f"The part is {size:.2g} times as wide as the model's shape. Is it in mm?")
     prior = _prior(model)
     if on_mean is not None:
         pose, posterior, misses = _from_landmarks(prior, points, np.asarray(on_mean), sigma_mm)
     elif isinstance(part, Mesh) and axes == 3 and all(x.size for x in model.faces.values()):
         whole = joined(model.meshes_at(model.mean).values())
-        pose, posterior, misses = _from_surface(prior, whole, part, sigma_mm, progress)
+        sides = (part, part.moved(MIRROR))
+        (cost, pose, posterior, misses), other = (
+            _from_surface(prior, whole, side, sigma_mm, progress) for side in sides
+        )
+        if other[0] + _OTHER_SIDE < cost:
+            if not either_side:
+                raise SsmError(
+                    "The part fits the model's mirror image far better. It is of the other side, "
+                    "or its file is in another space than was assumed."
+                )
+            pose, posterior, misses = MIRROR @ other[1], other[2], other[3]
     else:
         raise SsmError("To complete landmarks, also give the same ones on the model's mean.")
+    if (residual := float(np.sqrt(np.mean(misses**2)))) > 3 * sigma_mm:
+        raise SsmError(
+            f"The part stays {residual:.1f} mm from any shape that the model allows. Check its "
+            "structure, side and order of landmarks; or raise sigma."
+        )
     basis = pose[:-1, :-1] @ posterior.basis
     flat = basis.reshape(model.mean.size, -1)
     basis = (basis @ np.linalg.eigh(flat.T @ flat)[1][:, ::-1]).astype("f4", order="C")
     mean, total = apply(pose, posterior.points), float(np.vdot(flat, flat))
-    found = replace(model, mean=mean, basis=basis, total_variance=total, limit=Box())
-    return Completion(found, float(np.sqrt(np.mean(misses**2))))
+    faces = {
+        name: own[:, :: 1 if np.linalg.det(pose) > 0 else -1] for name, own in model.faces.items()
+    }
+    found = replace(model, mean=mean, basis=basis, faces=faces, total_variance=total, limit=Box())
+    return Completion(found, residual)
 
 
 def _prior(model: ShapeModel) -> Prior:
@@ -124,8 +150,11 @@ def _from_landmarks(
 
 def _from_surface(
     prior: Prior, mean: Mesh, part: Mesh, sigma_mm: float, progress: Progress
-) -> tuple[Array, Posterior, Array]:
-    """ICP from the part to the model: rigidly from many starts, then with shape from the best."""
+) -> tuple[float, Array, Posterior, Array]:
+    """ICP from the part to the model: rigidly from many starts, then with shape from the best.
+
+    Its cost comes first, as twice a negative log probability.
+    """
     chosen = spread_out(part.vertices, _POINTS)
     points, normals = part.vertices[chosen], part.normals[chosen]
     sigma = np.full(len(points), sigma_mm * np.sqrt(max(len(points) / _INDEPENDENT, 1)))
@@ -156,7 +185,7 @@ def _from_surface(
             mesh, matrix = mesh.moved(back), back @ matrix
         cost = np.sum((misses / sigma) ** 2) + posterior.scores @ posterior.scores
         tried.append((cost, result, posterior, misses))
-    return min(tried, key=lambda attempt: attempt[0])[1:]
+    return min(tried, key=lambda attempt: attempt[0])
 
 
 def _starts(points: Array, mean: Array) -> list[Array]:

@@ -37,7 +37,7 @@ class Metrics:
     def table(self) -> list[dict[str, float]]:
         columns = {"modes": np.arange(1, self.compactness.shape[1] + 1)}
         for name, (value, error) in vars(self).items():
-            columns |= {name: value.round(5), f"{name}_se": error.round(5)}
+            columns |= {name: value, f"{name}_se": error}
         cells = zip(*(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in cells]
 

@@ -138,6 +138,7 @@ def train_model(
 def accuracy_report(model: Model) -> str:
     """The accuracy to expect, and the cases that training could not use."""
     lines = [f"Skipped {case}: {why}" for case, why in model.provenance.get("skipped", {}).items()]
+    lines += model.population.unusual() if model.population else []
     if model.planar:
         lines.append(f"Expected distance, on cases left out: {model.planar.error:.2f} pixels.")
     if measured := model.calibration:

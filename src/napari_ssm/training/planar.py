@@ -36,6 +36,8 @@ def train_planar(
     options = options or TrainOptions()
     if options.appearance == "learned":
         options = options.model_copy(update={"appearance": "mahalanobis"})
+    if options.either_side or options.fluid or options.steps:
+        raise SsmError("The options either_side, fluid and steps are for 3D scans.")
     check_trainable(options)
     shapes, scans = _with_images(shapes, images, progress)
     check_enough(shapes)

@@ -13,6 +13,7 @@ from torch.nn import functional
 from ...geometry.transforms import Array
 from ...io.files import reading, replacing
 from ...progress import Progress
+from .muon import Muon
 from .network import UNet
 from .patches import Patches
 
@@ -57,9 +58,7 @@ class Trainer:
         matrices = [p for p in self.network.parameters() if p.ndim == 2]
         rest = [p for p in self.network.parameters() if p.ndim != 2]
         self.optimisers = [
-            torch.optim.Muon(
-                matrices, weight_decay=patches.strength.weight_decay, adjust_lr_fn="match_rms_adamw"
-            ),
+            Muon(matrices, patches.strength.weight_decay),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         ]
 
