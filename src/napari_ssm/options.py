@@ -156,7 +156,7 @@ class TrainOptions(SearchOptions, ModelOptions):
     steps: int = Field(
         default=0,
         ge=0,
-        description="The network's training steps, three to ten a second; 0 takes 3000, or 800 when "
+        description="The network's steps, three to ten a second; 0 takes 3000, or 800 when "
         "adapting a model.",
     )
     regularisation: Literal["strong", "gentle"] = Field(
