@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..geometry.volume import Grid, Volume
 _PITCHES = [(0, 0, 0), (-22, 0, 0), (22, 0, 0)]
 _TURNS = [*product((-50, -25, 0, 25, 50), (-25, 0, 25), (-25, 0, 25))]
 _CANDIDATES = 6
+_RANKING_POINTS = 700
 _LEAST_IN_VIEW = 0.3
 _LARGEST_SEARCH = 160**3
 _SCALES = (0.6, 1.5)
@@ -89,6 +91,13 @@ class Locator:
             )
         return likely
 
+    @cached_property
+    def _thinned(self) -> list[Level]:
+        """The coarsest level only ranks and prepares starts, for which fewer samples will do."""
+        coarse, *finer = self.levels
+        some = np.sort(np.random.default_rng(0).permutation(len(coarse.points))[:_RANKING_POINTS])
+        return [Level(coarse.spacing, coarse.points[some], coarse.values[some]), *finer]
+
     def _check_extent(self, volume: Volume) -> None:
         coarse = self.levels[0]
         extent = volume.grid.spacing * volume.data.shape
@@ -117,7 +126,7 @@ class Locator:
             else:
                 starts = [affine(linear, centre_mm) for linear in linears]
             sizes = []
-            for level, scan in zip(self.levels, scales, strict=True):
+            for level, scan in zip(self._thinned, scales, strict=True):
                 places = _distinct([refine(level, scan, start) for start in starts], level)
                 starts = [place.pose for place in places]
                 sizes.append(abs(np.linalg.det(starts[0])))
