@@ -85,7 +85,8 @@ def train_model(
     else:
         twins = find_twins({n: mesh.vertices for n, mesh in shapes.cases[cases[0].name].items()})
         locator, poses = _locator(cases, shapes, twins, progress)
-        found = correspond(one_side_in_frame(shapes, poses, twins), options, progress)
+        unpooled = options.model_copy(update={"mirror": False})  # that has been seen to
+        found = correspond(one_side_in_frame(shapes, poses, twins), unpooled, progress)
         sides, names = found.cases, [s.name for s in cohort.structures.values()]
         wholes = {key: both_sides(sides, key, twins, names) for key in sides}
         clean = both_sides(dict.fromkeys(("", MIRRORED), found.templates), "", twins, names)
