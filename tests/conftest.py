@@ -25,6 +25,12 @@ def autosaves(tmp_path, monkeypatch):
     return tmp_path / "autosave"
 
 
+@pytest.fixture(autouse=True)
+def few_spoiled_scans(monkeypatch):
+    """Only the shared model needs a full calibration."""
+    monkeypatch.setattr("napari_ssm.training.calibration._SPOILED_STRUCTURES", 0)
+
+
 @pytest.fixture(scope="session")
 def cohort():
     return ROOT / "sample_volumes" / "synthetic"
