@@ -1,6 +1,7 @@
 """The cohort check: which cases differ from the rest in a way that anatomy does not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import multimode
 
 import numpy as np
 
@@ -28,9 +29,14 @@ def missing(cases: Cases, names: Sequence[str]) -> dict[str, str]:
     return {case: f"It has no {', '.join(lack[:4])}." for case, lack in lacking.items() if lack}
 
 
+def usual_count(counts: Iterable[int]) -> int:
+    """The commonest; of equally common ones, the least."""
+    return min(multimode(counts), default=0)
+
+
 def miscounted(landmarks: Mapping[str, int]) -> dict[str, str]:
     """The cases that have another number of landmarks than most."""
-    usual = np.bincount([*landmarks.values(), 0], [*[1] * len(landmarks), 0]).argmax()
+    usual = usual_count(landmarks.values())
     return {
         c: f"It has {n} landmarks, and most have {usual}."
         for c, n in landmarks.items()

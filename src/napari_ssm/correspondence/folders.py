@@ -14,7 +14,7 @@ from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array
 from ..io.cohort import read_cohort
 from ..io.files import PathLike
-from ..io.planar import Drawn, by_case, is_planar, read_drawn, shape_type
+from ..io.planar import Drawn, files_by_case, is_planar, read_drawn, shape_type
 from ..progress import Progress, silent
 from .shapes import Shapes, shapes_of
 
@@ -29,7 +29,7 @@ def read_shapes(
     """Read and check a cohort's shapes; of all its structures, unless some are named."""
     if not is_planar(Path(folder)):
         return shapes_of(read_cohort(folder, orientation, space).only(structures), progress)
-    drawn, skipped, files = {}, {}, by_case(Path(folder) / "landmarks", ".pts", ".csv")
+    drawn, skipped, files = {}, {}, files_by_case(Path(folder) / "landmarks", ".pts", ".csv")
     for case, path in files.items():
         try:
             drawn[case] = read_drawn(path)

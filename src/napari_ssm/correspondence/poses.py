@@ -12,6 +12,7 @@ from ..progress import Progress, mapped
 from ..registration.frame import typical_case
 from ..registration.icp import icp, icp_from_any_side
 from ..shape.procrustes import align
+from .checks import usual_count
 from .shapes import Shapes
 
 
@@ -19,7 +20,7 @@ def landmarks_in(shapes: Shapes) -> Array:
     """The (cases, m, d) landmarks."""
     none = np.empty((0, shapes.dimensions))
     marks = {case: shapes.landmarks.get(case, none) for case in shapes.cases}
-    usual = int(np.bincount([len(points) for points in marks.values()]).argmax())
+    usual = usual_count(map(len, marks.values()))
     if odd := [f"{case} has {len(x)}" for case, x in marks.items() if len(x) != usual]:
         raise SsmError(
             f"Every shape needs the same number of landmarks. Most have {usual}, but "

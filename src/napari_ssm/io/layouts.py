@@ -1,7 +1,7 @@
 """Where a cohort's files lie: our own folders, the Decathlon's, nnU-Net's, FIRST's, ShapeWorks'."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..errors import SsmError
@@ -20,11 +20,11 @@ from .tables import read_json
 ByCase = dict[str, Path]
 
 
-def _by_case(paths: Sequence[Path]) -> ByCase:
+def by_case(paths: Sequence[Path], name_of: Callable[[Path], str] = case_name) -> ByCase:
     found: ByCase = {}
     for path in paths:
-        if found.setdefault(case_name(path), path) != path:
-            raise SsmError(f"{path}: is the same case as {found[case_name(path)].name}; keep one.")
+        if (first := found.setdefault(name_of(path), path)) != path:
+            raise SsmError(f"{path}: is the same case as {first.name}; keep one.")
     return found
 
 
@@ -38,12 +38,12 @@ def scans_and_labels(folder: Path) -> tuple[ByCase, ByCase]:
     if not is_task(folder):
         series = sorted(path for path in (folder / "images").glob("[!.]*") if path.is_dir())
         scans = files_in(folder / "images", *VOLUME_SUFFIXES) + series
-        return _by_case(scans), _by_case(files_in(folder / "labels", *VOLUME_SUFFIXES))
+        return by_case(scans), by_case(files_in(folder / "labels", *VOLUME_SUFFIXES))
     if pairs := _training_list(folder / "dataset.json"):
-        images = _by_case([image for image, _ in pairs])
+        images = by_case([image for image, _ in pairs])
         return images, {case_name(image): labels for image, labels in pairs}
     images, labels = (
-        _by_case(files_in(folder / name, *VOLUME_SUFFIXES)) for name in ("imagesTr", "labelsTr")
+        by_case(files_in(folder / name, *VOLUME_SUFFIXES)) for name in ("imagesTr", "labelsTr")
     )
     return {
         name: path
@@ -69,7 +69,7 @@ def landmarks_in(folder: Path) -> ByCase:
     """Of ShapeWorks' two files for a case, the one that lies on its anatomy."""
     paths = files_in(folder / "landmarks", *LANDMARK_SUFFIXES) or files_in(folder, ".particles")
     local = {path.name.removesuffix("_local.particles") + "_world.particles" for path in paths}
-    return _by_case([path for path in paths if path.name not in local])
+    return by_case([path for path in paths if path.name not in local])
 
 
 def first_meshes_in(folder: Path) -> list[Path]:

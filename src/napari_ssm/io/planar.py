@@ -17,6 +17,7 @@ from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array
 from ..geometry.volume import Volume
 from .files import PathLike, files_in, reading
+from .layouts import ByCase, by_case
 from .limits import check_coordinates
 from .tables import find_table, is_comment, read_table, read_text, write_table
 
@@ -143,9 +144,5 @@ def is_planar(folder: Path) -> bool:
     return bool(files_in(folder / "images", *PICTURE_SUFFIXES))
 
 
-def by_case(folder: Path, *suffixes: str) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for path in files_in(folder, *suffixes):
-        if found.setdefault(path.stem, path) != path:
-            raise SsmError(f"{path}: is the same case as {found[path.stem].name}; keep one.")
-    return found
+def files_by_case(folder: Path, *suffixes: str) -> ByCase:
+    return by_case(files_in(folder, *suffixes), lambda path: path.stem)

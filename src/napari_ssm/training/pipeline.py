@@ -20,7 +20,7 @@ from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array, apply
 from ..io.cohort import Case, Cohort, read_cohort, values_for
 from ..io.files import PathLike
-from ..io.planar import PICTURE_SUFFIXES, by_case, is_planar, read_picture
+from ..io.planar import PICTURE_SUFFIXES, files_by_case, is_planar, read_picture
 from ..model import Model
 from ..options import SearchOptions, TrainOptions
 from ..progress import Progress, counted, silent
@@ -61,7 +61,7 @@ def train_model(
     if not isinstance(cohort, Cohort) and is_planar(folder := Path(cohort)):
         if start:
             raise SsmError(f"{folder}: is a 2D cohort, which no model can be adapted to.")
-        files = by_case(folder / "images", *PICTURE_SUFFIXES)
+        files = files_by_case(folder / "images", *PICTURE_SUFFIXES)
         images = {case: partial(read_picture, path) for case, path in files.items()}
         return train_planar(read_shapes(folder, structures), images, options, name, progress)
     check_trainable(options)
