@@ -73,10 +73,9 @@ def error_mm(row, found, truth):
     return np.linalg.norm(apply(found.affine, own) - points, axis=1).max()
 
 
-def test_every_valid_form_gives_the_truth(forms, record_property):
+def test_every_valid_form_gives_the_truth(forms):
     root, rows, truth = forms
     errors = {r["file"]: error_mm(r, read(root, r), truth) for r in rows if r["expect"] == "same"}
-    record_property("worst_mm", max(errors.values()))
     assert len(errors) > 80 and not {name: mm for name, mm in errors.items() if not mm < 0.1}
 
 
