@@ -3,6 +3,7 @@
 The property tests read them back and damage them, and `benchmarks/fuzz.py` starts from them.
 """
 
+import io
 import json
 import re
 import tempfile
@@ -13,14 +14,19 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import SimpleITK as sitk
 import trimesh
+from PIL import Image
 from shapes import OBLIQUE
 
 import napari_ssm as ssm
 from napari_ssm.fit import Quality, Scan, Surface
 from napari_ssm.geometry.transforms import LPS, apply
 from napari_ssm.geometry.volume import Grid, Structure
+from napari_ssm.io.cells import level_key, numbers_in
+from napari_ssm.io.participants import join, read_participants
+from napari_ssm.io.planar import PICTURE_SUFFIXES, read_drawn, read_picture
 
 PATIENT = "Patient^Placeholder"
 PYRAMID = np.array([[0, 0, 0], [0, 2, 0], [2, 2, 0], [2, 0, 0], [1, 1, 3.0]])
@@ -257,6 +263,57 @@ def _segment_files():
     return {"a.seg.nrrd": segment_layers([np.arange(8).reshape(2, 2, 2) == n for n in (1, 6)])}
 
 
+def drawings(points):
+    """Each holds these (row, column) points in order: as landmarks, or as a polygon."""
+    rows = list(enumerate(points.tolist()))
+    pts = "".join(f"{column + 1} {row + 1}\n" for _, (row, column) in rows)
+    return {
+        "a.pts": f"version: 1\nn_points: {len(rows)}\n{{\n{pts}}}\n",
+        "a.csv": "index,axis-0,axis-1\n" + "".join(f"{n},{a},{b}\n" for n, (a, b) in rows[::-1]),
+        "b.csv": "index,shape-type,vertex-index,axis-0,axis-1\n"
+        + "".join(f"0,polygon,{n},{a},{b}\n" for n, (a, b) in rows),
+    }
+
+
+def _planar_files():
+    found = drawings(PYRAMID[:, :2])
+    for kind in ("png", "tiff", "jpeg"):
+        Image.fromarray(np.eye(4, dtype="u1")).save(raw := io.BytesIO(), kind)
+        found[f"a.{kind}"] = raw.getvalue()
+    return found
+
+
+def _read_planar(path):
+    return (read_picture if path.suffix in PICTURE_SUFFIXES else read_drawn)(path)
+
+
+def participants_tables(ages):
+    """Each gives these ages to the people 0, 1 and so on."""
+    rows, book = list(enumerate(ages)), openpyxl.Workbook()
+    for row in (["ID", "Age"], *rows):
+        book.active.append(row)
+    book.save(raw := io.BytesIO())
+    return {
+        "a.tsv": "participant_id\tsession\tage\n"
+        + "".join(f"sub-{n:02}\tses-1\t{age:f}\n" for n, age in rows),
+        "a.csv": "Our study\nAge;File\n"
+        + "".join(
+            f"{age:_f}".replace(".", ",").replace("_", ".") + f";{n}.nii\n" for n, age in rows
+        ),
+        "b.csv": "subject,age,note\n" + "".join(f'{n}.0,"{age:,f}",n/a\n' for n, age in rows),
+        "a.xlsx": raw.getvalue(),
+    }
+
+
+def read_ages(path, people=3):
+    """Each case's age, by the steps that `stats` takes."""
+    rows = join(read_participants(path, ["age"]), [f"sub-{n:02}_ses-1" for n in range(people)]).rows
+    cells = [row["age"] for row in rows.values()]
+    others = [cell for row in rows.values() for cell in row.values()]
+    numbers = numbers_in(cells, others, f"{path}: age") or {}
+    return [numbers.get(cell, level_key(cell)) for cell in cells]
+
+
 PARSERS = {
     "vtk": (ssm.read_mesh, _vtk_files),
     "vtp": (ssm.read_mesh, _vtp_files),
@@ -266,6 +323,8 @@ PARSERS = {
     "segments": (ssm.read_labels, _segment_files),
     "statismo": (ssm.load_model, _statismo_files),
     "archives": (_read_archive, _archive_members),
+    "planar": (_read_planar, _planar_files),
+    "participants": (read_ages, lambda: participants_tables([34.5, 1200, -2])),
 }
 """Each parser's reading function, and what makes its files."""
 

@@ -10,10 +10,13 @@ from hypothesis.extra.numpy import arrays
 from specimens import (
     PARSERS,
     as_bytes,
+    drawings,
     hdf_json,
     label_tables,
     landmark_files,
     legacy_vtk,
+    participants_tables,
+    read_ages,
     segment_layers,
     statismo_tree,
     xml_vtk,
@@ -21,6 +24,7 @@ from specimens import (
 
 import napari_ssm as ssm
 from napari_ssm.io import vtk, vtp
+from napari_ssm.io.planar import read_drawn
 from napari_ssm.io.tables import read_table, write_table
 
 points = arrays(float, st.tuples(st.integers(1, 9), st.just(3)), elements=st.floats(-1e4, 1e4))
@@ -67,6 +71,19 @@ def test_xml_vtk_is_the_same_in_every_encoding(mode, vertices, polygons, packed,
 def test_landmarks_are_the_same_in_every_format(put, true):
     for name, content in landmark_files(true).items():
         assert np.array_equal(ssm.read_landmarks(put(name, content), "RAS"), true), name
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 9999)] * 2), min_size=3, max_size=9, unique=True))
+def test_2d_points_are_the_same_in_every_format(put, eighths):
+    true = np.array(eighths) / 8
+    for name, content in drawings(true).items():
+        assert np.array_equal(read_drawn(put(name, content)).curves["outline"].vertices, true), name
+
+
+@given(st.lists(st.integers(-(10**8), 10**8).map(lambda n: n / 4), min_size=1, max_size=12))
+def test_people_get_their_own_numbers_from_every_form_of_table(put, ages):
+    for name, content in participants_tables(ages).items():
+        assert read_ages(put(name, content), len(ages)) == ages, name
 
 
 @given(st.lists(st.text("abé海_-,;", max_size=6), min_size=1, max_size=5), st.integers(1, 9999))

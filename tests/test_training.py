@@ -1,5 +1,6 @@
 import shutil
 import sys
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -124,6 +125,10 @@ def test_cases_that_cannot_be_used_are_named(cohort, tmp_path):
     model = ssm.train_model(copy, CLASSIC, structures=["Pea"])
     assert sorted(model.provenance["skipped"]) == ["case00", "case01", "case02", "case03"]
     assert "Skipped case03" in accuracy_report(model)
+    ssm.save_model(model, tmp_path / "shared.ssm")
+    with zipfile.ZipFile(tmp_path / "shared.ssm") as archive:
+        stored = b"".join(map(archive.read, archive.namelist()))
+    assert b"case0" not in stored and tmp_path.name.encode() not in stored
 
 
 def test_without_the_train_extra_the_message_gives_both_ways_on(cohort, monkeypatch):

@@ -107,7 +107,8 @@ class Model:
     ----------
     shape : every structure, placed in the model's frame.
     twins : each structure's mirror image about x = 0, if one side's appearance serves both.
-    provenance : the version, options and number of cases that it was trained with.
+    provenance : the version, options and number of cases that it was trained with. Until it is
+        saved, `skipped` also has the cases that could not be used, and why.
     refiner : an active appearance model whose search ends each fit.
     planar : takes the place of the locator and the calibration in 2D.
     """

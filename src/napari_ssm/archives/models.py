@@ -41,7 +41,8 @@ def save_model(model: Model, path: PathLike) -> None:
     appearance = model.appearance
     content = {
         "about": asdict(replace(model.about, source="")),
-        "provenance": model.provenance,
+        # Models get shared, and `skipped` names people and their files.
+        "provenance": {key: x for key, x in model.provenance.items() if key != "skipped"},
         "structures": [asdict(structure) for structure in model.structures],
         "twins": model.twins,
         "shape": _stored_shape(model.shape),

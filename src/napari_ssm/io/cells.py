@@ -48,7 +48,7 @@ def numbers_in(cells: Sequence[str], table: Iterable[str], what: str) -> dict[st
         return None
     if words:
         raise SsmError(
-            f"{what} has '{words[0]}' among its numbers. Correct or empty that cell, or mark the "
+            f"{what} has {words[0]!r} among its numbers. Correct or empty that cell, or mark the "
             "column as a factor with C()."
         )
     unsure = [cell for cell, found in readings.items() if len(set(found.values())) > 1]

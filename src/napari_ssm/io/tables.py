@@ -84,7 +84,7 @@ def _is_blank(row: list[str]) -> bool:
 
 def _record(path: Path, header: list[str], row: list[str]) -> Row:
     if "".join(row[len(header) :]).strip():
-        raise SsmError(f"{path}: the row '{' '.join(row)}' has more cells than the header.")
+        raise SsmError(f"{path}: the row {' '.join(row)!r} has more cells than the header.")
     cells = [_ESCAPED_FORMULA.sub("", cell.strip()) for cell in row] + [""] * len(header)
     return dict(zip(header, cells, strict=False))
 

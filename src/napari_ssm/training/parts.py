@@ -1,7 +1,8 @@
 """The steps that training in 3D and in 2D share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -69,11 +70,14 @@ def lessons(model: Model, lesson: Lesson, progress: Progress) -> Iterator[Model]
 
 def placed_shape(
     shapes: Sequence[Mapping[str, Mesh]], clean: Mapping[str, Mesh], options: ShapeOptions
-) -> tuple[ShapeModel, Population]:
-    """The shape model, with its mean placed where the shapes lie in the frame and untangled."""
+) -> tuple[ShapeModel, Callable[[], Population]]:
+    """The shape model, with its mean placed where the shapes lie in the frame and untangled.
+
+    Its population is measured on demand, since an interim model needs none.
+    """
     aligned = aligned_shapes(shapes, options)
     shape = model_of(aligned, shapes[0], options)
-    population = Population.of(shape, aligned)
+    population = partial(Population.of, shape, aligned)
     placed = np.mean([np.vstack([mesh.vertices for mesh in s.values()]) for s in shapes], axis=0)
     matrix = align(shape.mean, placed, "similarity")
     mean = apply(matrix, shape.mean)

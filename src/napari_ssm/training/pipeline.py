@@ -49,7 +49,7 @@ def train_model(
 
     A sixth of the cases are left out at first, to measure accuracy and to calibrate sigma and
     quality. The model that is returned has then learned from them too. Cases that can't be used
-    are listed in `provenance["skipped"]`.
+    are listed in `provenance["skipped"]`, which is not saved with the model.
 
     Parameters
     ----------
@@ -91,9 +91,10 @@ def train_model(
         wholes = {key: both_sides(sides, key, twins, names) for key in sides}
         clean = both_sides(dict.fromkeys(("", MIRRORED), found.templates), "", twins, names)
         seen = [w for key, w in wholes.items() if key.removesuffix(MIRRORED) not in left_out]
-        (first, _), (shape, population) = (
+        (first, _), (shape, measure) = (
             placed_shape(x, clean, options) for x in (seen, list(wholes.values()))
         )
+        population = measure()
         locator = replace(
             locator, either_side=options.either_side or (options.mirror and not twins)
         )

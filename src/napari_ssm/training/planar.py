@@ -52,7 +52,7 @@ def train_planar(
     }
     left_out, clean = left_out_of(list(cases), options.seed), next(iter(framed.values()))
     seen = [own for case, own in framed.items() if case not in left_out]
-    (first, _), (shape, population) = (
+    (first, _), (shape, measure) = (
         placed_shape(x, clean, options) for x in (seen, list(framed.values()))
     )
     planar = Planar(PatchLocator.train(list(scans.values()), poses, mean), {}, 0.0, 0.0)
@@ -86,7 +86,7 @@ def train_planar(
     return replace(
         next(stages),
         shape=shape,
-        population=population,
+        population=measure(),
         planar=Planar(planar.locator, textures, least, float(np.mean(errors))),
         about=replace(about(name, options), digest=identity(shape, errors)),
         provenance=provenance(len(cases), options) | {"skipped": dict(shapes.skipped)},

@@ -27,12 +27,13 @@ def model_shapes(
     Shapes that already correspond are taken as they are, unless a method is chosen.
     """
     options = options or ModelOptions()
-    if shapes.cases and shapes.are_landmarks:
-        return shapes_only(shapes.cases, options, shapes.structures)
-    found = correspond(shapes, shapes.chosen(options), progress)
+    cases, structures, skipped = shapes.cases, shapes.structures, shapes.skipped
+    if not (cases and shapes.are_landmarks):
+        found = correspond(shapes, shapes.chosen(options), progress)
+        cases, structures, skipped = found.shapes, found.structures, found.skipped
     progress("Finding the modes", 0, 1)
-    model = shapes_only(found.shapes, options, found.structures)
-    return replace(model, provenance={**model.provenance, "skipped": dict(found.skipped)})
+    model = shapes_only(cases, options, structures)
+    return replace(model, provenance={**model.provenance, "skipped": dict(skipped)})
 
 
 def shapes_only(
