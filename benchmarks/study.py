@@ -4,7 +4,6 @@
 python benchmarks/study.py DATA --parts dent null --scale 0.2
 """
 
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,6 +11,7 @@ import time
 from argparse import ArgumentParser
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -119,10 +119,20 @@ def permutations(given, work):
     timings({f"`stats`: 200 people, 17 structures, {count} permutations": measured})
 
 
+def measures(scans):
+    """Each structure's mean surface, and each scan's displacements from it and its volume."""
+    found = {}
+    for name in scans[0]:
+        meshes = [scan[name] for scan in scans]
+        mean, outward = displacements(meshes, centring(scans), "rigid")
+        found[name] = mean, np.c_[outward, [mesh.volume for mesh in meshes]]
+    return found
+
+
 def null(given, work):
     """Cohorts of real shapes. Age shrinks them and differs by group; group does nothing."""
     hippocampi(given, work)
-    names, read = read_results(work / "crops", (), lambda *_: None)
+    read = read_results(work / "crops", (), lambda *_: None)[1]
     usable = {case: result.meshes for case, result in read.items() if not result.omitted}
     shapes = list(of_one_hand(usable)[0].values())
     cohorts, size = round(1000 * given.scale), min(40, len(shapes))
@@ -132,14 +142,11 @@ def null(given, work):
         chosen = [shapes[n] for n in rng.choice(len(shapes), size, replace=False)]
         group = np.arange(size)[:, None] % 2 * 1.0
         age = 1.2 * group + rng.normal(size=(size, 1))  # correlated with the group by 0.5
-        measured = {}
-        for name in names:
-            aged = [
-                scan[name].at(scan[name].vertices - 0.25 * years * scan[name].normals)
-                for scan, years in zip(chosen, age, strict=True)
-            ]
-            mean, outward = displacements(aged, centring(chosen), "rigid")
-            measured[name] = mean, np.c_[outward, [mesh.volume for mesh in aged]]
+        aged = [
+            {name: m.at(m.vertices - 0.25 * years * m.normals) for name, m in scan.items()}
+            for scan, years in zip(chosen, age, strict=True)
+        ]
+        measured = measures(aged)
         for key in errors.keys() - {"volumes"}:
             others = age[:, :0] if "without" in key else age
             tests = {
@@ -153,51 +160,60 @@ def null(given, work):
     table(["Correction", title], [[key, count / cohorts] for key, count in errors.items()])
 
 
+def push(points, centre, outward):
+    """The dent's depth and direction at some points."""
+    weight = np.exp(-0.5 * (lengths(points - centre) / DENT_SIGMA_MM) ** 2)
+    return DENT_MM * weight[..., None] * outward
+
+
 def dented(volume, centre, outward):
     """The image, warped so that the anatomy round a point moves inward."""
     points = volume.grid.points()
-    weight = np.exp(-0.5 * (lengths(points - centre) / DENT_SIGMA_MM) ** 2)
-    source = apply(volume.grid.inverse, points + DENT_MM * weight[..., None] * outward)
+    source = apply(volume.grid.inverse, points + push(points, centre, outward))
     data = map_coordinates(volume.floats, np.moveaxis(source, -1, 0), order=3, mode="nearest")
     return replace(volume, data=data)
 
 
+def dent_trial(plain, changed, name, vertex, seed):
+    """With a random half changed: the effect, the SD, and whether it shows there and elsewhere."""
+    group = np.random.default_rng(seed).permutation(len(plain)) % 2
+    measured = measures([pair[n] for *pair, n in zip(plain, changed, group, strict=True)])
+    columns = group[:, None] * 1.0, np.empty((len(group), 0)), np.arange(len(group))
+    tests = {n: StructureTest(*m, *columns) for n, m in measured.items()}
+    found = p_values(tests, ssm.StatsOptions(permutations=1000, seed=seed))
+    centre, there = measured[name][0].vertices[vertex], measured[name][1][:, vertex]
+    gaps = np.concatenate(
+        [lengths(m[0].vertices - centre)[found[n].fwe[:-1] <= 0.05] for n, m in measured.items()]
+    )
+    effect = there[group == 1].mean() - there[group == 0].mean()
+    return effect, there[group == 0].std(ddof=1), any(gaps <= DENT_SIGMA_MM), any(gaps > NEAR_MM)
+
+
 def dent(given, work):
     """Six places: the top, the bottom and one side of each part."""
-    model, scans, rows = ssm.load_model("hippocampus"), images(given, "hippocampus")[:40], []
-    ssm.fit_scans(model, scans, work / "plain")
-    cases = list(Results(work / "plain").sources().items())
+    model, rows = ssm.load_model("hippocampus"), []
+    scans = [ssm.read_volume(path) for path in images(given, "hippocampus")[:40]]
+    plain, splits = [ssm.fit_model(model, scan).meshes for scan in scans], round(50 * given.scale)
     ways = {"top": (0, 0, 1), "bottom": (0, 0, -1), "side": (1, 0, 0)}
-    places = [(name, way) for name in model.deformables for way in ways]
-    for seed, (name, way) in enumerate(places[: max(1, round(6 * given.scale))]):
-        template, folder = model.deformables[name].mesh, work / f"dent{seed}"
+    for name, way in product(model.deformables, ways):
+        template, fitted, perfect = model.deformables[name].mesh, [], []
         offsets = template.vertices - template.vertices.mean(axis=0)
         vertex = np.argmax(offsets @ ways[way] / lengths(offsets))
         patch = lengths(template.vertices - template.vertices[vertex]) < 2.5
-        shutil.copytree(work / "plain", folder)
-        patients = np.random.default_rng(seed).permutation(40) < 20
-        for (case, path), patient in zip(cases, patients, strict=True):
-            if patient:
-                mesh, scan = (
-                    ssm.load_fit(folder / f"{case}.ssmfit").meshes[name],
-                    ssm.read_volume(path),
-                )
-                warped = dented(scan, mesh.vertices[vertex], unit(mesh.normals[patch].mean(axis=0)))
-                ssm.save_fit(ssm.fit_model(model, warped), folder / f"{case}.ssmfit")
-        groups = [
-            {"id": c, "group": "ab"[int(p)]} for (c, _), p in zip(cases, patients, strict=True)
-        ]
-        write_table(folder / "groups.tsv", groups, ("id", "group"))
-        found = ssm.analyse(folder, folder / "groups.tsv", "group")
-        centre, own = found.meshes[name].vertices[vertex], found.maps[name]
-        gaps = np.concatenate(
-            [lengths(m.vertices - centre)[found.significant(n)] for n, m in found.meshes.items()]
+        for scan, meshes in zip(scans, plain, strict=True):
+            place = meshes[name].vertices[vertex], unit(meshes[name].normals[patch].mean(axis=0))
+            fitted.append(ssm.fit_model(model, dented(scan, *place)).meshes)
+            perfect.append(
+                {n: m.at(m.vertices - push(m.vertices, *place)) for n, m in meshes.items()}
+            )
+        (effect, sd, found, elsewhere), best = (
+            np.mean([dent_trial(plain, shapes, name, vertex, n) for n in range(splits)], axis=0)
+            for shapes in (fitted, perfect)
         )
-        effect = f"{own['effect_mm'][vertex]:.2f}"
-        counts = (gaps <= NEAR_MM).sum(), (gaps > NEAR_MM).sum()
-        rows.append([f"{name}, {way}", effect, f"{own['p_fwe'][vertex]:.4f}", *counts])
-    near = f"Significant vertices within {NEAR_MM:.0f} mm"
-    table(["Dent", "Effect at its centre, mm", "Corrected p there", near, "Elsewhere"], rows)
+        shares = (f"{share:.0%}" for share in (found, elsewhere, best[2]))
+        rows.append([f"{name}, {way}", f"{effect:.2f}", f"{sd:.2f}", *shares])
+    titles = f"Found, of {splits} splits", "Found elsewhere", "Found with perfect fits"
+    table(["Dent", "Effect at its centre, mm", "SD of people there, mm", *titles], rows)
 
 
 PARTS = {part.__name__: part for part in (batch, brains, permutations, null, dent)}

@@ -23,7 +23,9 @@ def test_numpy_gives_pytorchs_logits(deep_brain):
     inputs = np.random.default_rng(0).uniform(-1, 1, (16, 24, 32, 4)).astype(np.float32)
     with torch.no_grad():
         expected = network(torch.from_numpy(inputs).movedim(-1, 0)[None])[0].movedim(0, -1).numpy()
-    found = logits_of(folded(weights), inputs.reshape(-1, 4), Cells(np.ones((16, 24, 32), bool)))
+    given = folded(weights), inputs.reshape(-1, 4), Cells(np.ones((16, 24, 32), bool))
+    found = logits_of(*given)
+    assert np.array_equal(found, logits_of(*given, threads=3))
     assert np.abs(found.reshape(expected.shape) - expected).max() < 1e-3
 
 

@@ -9,3 +9,8 @@ LIMIT = "LOKY_MAX_CPU_COUNT"
 def cores() -> int:
     """Within the limits of a container or of a scheduler such as SLURM."""
     return int(loky.cpu_count())
+
+
+def threads() -> int:
+    """For work that is partly Python, where the GIL leaves nothing for more than four."""
+    return min(cores(), 4)

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from .cores import cores
+from .cores import threads
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_MOST_THREADS = 4  # the GIL leaves nothing for more
 
 Progress = Callable[[str, int, int], None]
 """Called with what is being done, the steps finished and the steps in all."""
@@ -29,7 +27,7 @@ def counted(items: Sequence[T], task: str, progress: Progress) -> Iterator[T]:
 
 def mapped(work: Callable[[T], R], items: Sequence[T], task: str, progress: Progress) -> list[R]:
     """Do some work on each item, in threads. Progress is reported from the caller's thread."""
-    pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+    pool = ThreadPoolExecutor(threads())
     try:
         futures = [pool.submit(work, item) for item in items]
         return [future.result() for future in counted(futures, task, progress)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -18,6 +18,7 @@ from ..geometry.volume import Grid, Volume
 _PITCHES = [(0, 0, 0), (-22, 0, 0), (22, 0, 0)]
 _TURNS = [*product((-50, -25, 0, 25, 50), (-25, 0, 25), (-25, 0, 25))]
 _CANDIDATES = 6
+_ITERATIONS = 20
 _RANKING_POINTS = 700
 _LEAST_IN_VIEW = 0.3
 _LARGEST_SEARCH = 160**3
@@ -25,6 +26,7 @@ _SCALES = (0.6, 1.5)
 
 # Shares of the correlation that training scans reach.
 _CONVINCING, _ACCEPTABLE = 0.7, 0.45
+_SURE, _HOPELESS = 0.85, 0.58  # beside a start that reaches the first, one under the second is lost
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,10 @@ class Location:
     pose: Array
     correlation: float
     size: float = 1.0
+
+    @property
+    def mirrored(self) -> bool:
+        return bool(np.linalg.det(self.pose) < 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +77,7 @@ class Locator:
         scales = pyramid(volume, [level.spacing for level in self.levels])
         found = self._search(scales, _PITCHES, centre_mm)
         if found[0].correlation < _CONVINCING * self.usual:
-            found += self._search(scales, _TURNS, centre_mm)
-            found.sort(key=lambda place: -place.correlation)
+            found = _best_first(found + self._search(scales, _TURNS, centre_mm))
         best = found[0].correlation
         if best < _ACCEPTABLE * self.usual:
             raise SsmError(
@@ -81,8 +86,8 @@ class Locator:
                 "another contrast or side than the model was trained on, or an image of noise or "
                 "of something else."
             )
-        sides = {np.linalg.det(p.pose) > 0: p for p in found[::-1] if p.correlation > best - 0.1}
-        likely = sorted(sides.values(), key=lambda place: -place.correlation)
+        sides = {p.mirrored: p for p in found[::-1] if p.correlation > best - 0.1}
+        likely = _best_first(sides.values())
         apart = np.linalg.norm(likely[0].pose[:3, 3] - likely[-1].pose[:3, 3])
         if apart > np.ptp(self.levels[2].points, axis=0).min():
             raise SsmError(
@@ -116,27 +121,41 @@ class Locator:
     def _search(
         self, scales: list[Volume], turns: Sequence[tuple[int, ...]], centre_mm: Array | None
     ) -> list[Location]:
-        """The best place for each side. Turns are counted from the scan's own voxel axes."""
-        coarse, found = self.levels[0], []
+        """The best place for each likely side. Turns count from the scan's own voxel axes."""
         axes = nearest_orthogonal(scales[0].affine[:3, :3])
+        peaks = []
         for side in (np.eye(3), MIRROR[:3, :3])[: 1 + self.either_side]:
             linears = [axes @ rotation(turn) @ side for turn in turns]
             if centre_mm is None:
-                starts = _sweep(coarse, scales[0], linears)
+                peaks += _sweep(self.levels[0], scales[0], linears)
             else:
-                starts = [affine(linear, centre_mm) for linear in linears]
-            sizes = []
-            for level, scan in zip(self._thinned, scales, strict=True):
-                places = _distinct([refine(level, scan, start) for start in starts], level)
-                starts = [place.pose for place in places]
-                sizes.append(abs(np.linalg.det(starts[0])))
-            found.append(replace(places[0], size=float(sizes[1])))
-        return sorted(found, key=lambda place: -place.correlation)
+                peaks += [Location(affine(linear, centre_mm), 0.0) for linear in linears]
+        places, sizes = _best_first(peaks), []
+        for level, scan in zip(self._thinned, scales, strict=True):
+            places = self._refined(level, scan, places)
+            sizes.append({p.mirrored: abs(np.linalg.det(p.pose)) for p in places[::-1]})
+        sides = {place.mirrored: place for place in places[::-1]}
+        return _best_first(replace(p, size=float(sizes[1][side])) for side, p in sides.items())
+
+    def _refined(self, level: Level, scan: Volume, starts: list[Location]) -> list[Location]:
+        """Refine the starts in turn, giving up on those that can't catch a sure one."""
+        places, floor = [], 0.0
+        for start in starts:
+            places.append(place := refine(level, scan, start.pose, floor))
+            if place.correlation > _SURE * self.usual:
+                floor = _HOPELESS * self.usual
+        left = [place for place in places if place.correlation >= floor or not floor]
+        sides = ([p for p in left if p.mirrored == side] for side in (False, True))
+        return _best_first(p for side in sides if side for p in _distinct(side, level))
+
+
+def _best_first(places: Iterable[Location]) -> list[Location]:
+    return sorted(places, key=lambda place: -place.correlation)
 
 
 def _distinct(places: list[Location], level: Level) -> list[Location]:
     """The best place, and the best rival elsewhere if it comes close."""
-    best, *rest = sorted(places, key=lambda place: -place.correlation)
+    best, *rest = _best_first(places)
     for place in rest:
         apart = np.abs(apply(place.pose, level.points) - apply(best.pose, level.points)).mean()
         if apart > level.spacing / 2 and place.correlation > best.correlation - 0.08:
@@ -164,7 +183,7 @@ def pyramid(volume: Volume, spacings: Sequence[float]) -> list[Volume]:
     return scales[::-1]
 
 
-def _sweep(level: Level, scan: Volume, linears: list[Array]) -> list[Array]:
+def _sweep(level: Level, scan: Volume, linears: list[Array]) -> list[Location]:
     """The poses at the highest peaks of normalised correlation over every shift, by FFT."""
     offsets = [
         np.rint(level.points @ (scan.grid.inverse[:3, :3] @ m).T).astype(int) for m in linears
@@ -187,20 +206,23 @@ def _sweep(level: Level, scan: Volume, linears: list[Array]) -> list[Array]:
         score = (sit - si * st / n) / np.sqrt(variances) * np.sqrt(n / len(cells))
         tops = np.argwhere(score == ndimage.maximum_filter(score, 5))
         for top in tops[np.argsort(-score[tuple(tops.T)])[:3]]:
-            peaks.append((score[tuple(top)], affine(linear, apply(scan.affine, top))))
-    peaks.sort(key=lambda peak: -peak[0])
-    likely = [pose for score, pose in peaks if score >= peaks[0][0] - 0.3]
+            peaks.append(Location(affine(linear, apply(scan.affine, top)), score[tuple(top)]))
+    peaks = _best_first(peaks)
+    likely = [peak for peak in peaks if peak.correlation >= peaks[0].correlation - 0.3]
     return likely[: _CANDIDATES + len(linears) // 4]
 
 
-def refine(level: Level, scan: Volume, pose: Array, iterations: int = 20) -> Location:
-    """Robust Gauss-Newton on the affine pose, with a linear bias field and bounded stretch."""
+def refine(level: Level, scan: Volume, pose: Array, floor: float = 0.0) -> Location:
+    """Robust Gauss-Newton on the affine pose, with a linear bias field and bounded stretch.
+
+    It stops early if the correlation rises too slowly to reach a `floor`.
+    """
     radius = float(np.sqrt(np.mean(level.points**2) * 3))
     points = np.require(level.points, float, ["C", "W"])
     terms = np.vstack([points.T / radius, np.ones(len(points)), level.values]).copy()
-    weights, correlation = np.ones(len(points)), 0.0
+    weights, correlation = np.ones(len(points)), -1.0
     nudges = scan.grid.inverse[:3, :3].T * level.spacing / 2
-    for _ in range(iterations):
+    for _ in range(_ITERATIONS):
         to_voxels = scan.grid.inverse @ pose
         values = at_points(scan.floats, to_voxels, points, np.nan)
         seen = np.flatnonzero(~np.isnan(values))
@@ -217,7 +239,10 @@ def refine(level: Level, scan: Volume, pose: Array, iterations: int = 20) -> Loc
         spread = 1.5 * _median(np.abs(rows[17])) + 1e-3
         weights[seen] = trust = 1 / (1 + (rows[17] / (2.5 * spread)) ** 2)
         a, b = wanted - wanted.mean(), values - values.mean()
+        before = correlation
         correlation = float(a @ b / np.sqrt((a @ a) * (b @ b)) * min(1.0, 1.5 * share) ** 0.5)
+        if floor and correlation + 6 * max(correlation - before, 0) < floor:
+            break
 
         changes = differences(scan.floats, to_voxels, nudges, points.take(seen, axis=0))
         slope = pose[:3, :3].T @ changes * (gains[:4] @ x * (radius / level.spacing))

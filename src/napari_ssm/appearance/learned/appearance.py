@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numba import njit
 
-from ...cores import cores
+from ...cores import threads
 from ...errors import SsmError
 from ...geometry.transforms import MIRROR, Array, apply
 from ...geometry.volume import Grid, Volume
@@ -108,12 +108,12 @@ class Learned:
     def _cells(self) -> Cells:
         return Cells(voxels_of(self.region))
 
-    def _margins(self, image: Array) -> Array:
+    def _margins(self, image: Array, threads: int) -> Array:
         """Each structure's field. The region grows until it holds all of them with room."""
         region, cells = self.region, self._cells
         while True:
             inputs = with_coordinates(image[cells.mask], cells.voxels, self.grid.shape)
-            margins = logits_of(self._layers, inputs, cells)
+            margins = logits_of(self._layers, inputs, cells, threads)
             _to_margins(margins)
             if (wider := grown(region, cells.voxels[margins[:, 0] < 0])) is None:
                 break
@@ -125,12 +125,13 @@ class Learned:
 
     def evidence(self, scan: Volume, twins: Mapping[str, str]) -> dict[str, FieldEvidence]:
         def margins(grid: Grid) -> Array:
-            return self._margins(scan.resampled(grid, EMPTY).data)
+            return self._margins(scan.resampled(grid, EMPTY).data, max(count // len(grids), 1))
 
         grids = [self.grid, self.grid.moved(MIRROR)]
         if not twins:
             grids = [self.grid.moved(along_voxels(scan, self.grid.spacing[0]))]
-        with ThreadPoolExecutor(min(len(grids), cores())) as pool:
+        count = threads()
+        with ThreadPoolExecutor(min(len(grids), count)) as pool:
             sides = list(pool.map(margins, grids))
         fields = {}
         for n, name in enumerate(self.structures):

@@ -6,6 +6,7 @@ The structures fill a small part of their box, and no library for the CPU skips 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,10 +84,11 @@ class Cells:
         return np.r_[0, self.coarser.rows(self.voxels // 2, 1)[:, 0]]
 
 
-def logits_of(layers: Layers, inputs: Array, cells: Cells) -> Array:
+def logits_of(layers: Layers, inputs: Array, cells: Cells, threads: int = 1) -> Array:
     """The (m, classes) logits of some cells, from their (m, 4) inputs.
 
     Voxels outside the cells are treated as those past the edge of a training patch are.
+    The number of threads does not change the result.
     """
 
     def layer(name: str, x: tuple[Cells, Array]) -> tuple[Cells, Array]:
@@ -95,15 +97,21 @@ def logits_of(layers: Layers, inputs: Array, cells: Cells) -> Array:
         rows = own.children if taps == 8 else own.around if taps == 27 else None
         out = np.empty((len(values) if rows is None else len(rows) + 1, len(bias)), np.float32)
         biases = np.tile(bias, (_ROWS, 1))  # far quicker to add than one short row
-        for n in range(0, len(out) - 1, _ROWS):
-            some = slice(n + 1, n + 1 + _ROWS)
-            seen = (
-                values[some] if rows is None else values.take(rows[n : n + _ROWS], 0, mode="clip")
-            )
-            part = np.matmul(seen.reshape(len(seen), -1), matrix, out=out[some])
-            part += biases[: len(part)]
-            if name != "last":
-                np.maximum(part, 0, out=part)
+        starts = iter(range(0, len(out) - 1, _ROWS))
+
+        def work() -> None:
+            for n in starts:
+                some, taken = slice(n + 1, n + 1 + _ROWS), slice(n, n + _ROWS)
+                seen = values[some] if rows is None else values.take(rows[taken], 0, mode="clip")
+                part = np.matmul(seen.reshape(len(seen), -1), matrix, out=out[some])
+                part += biases[: len(part)]
+                if name != "last":
+                    np.maximum(part, 0, out=part)
+
+        helping = [pool.submit(work) for _ in range(threads - 1 if taps > 1 else 0)]
+        work()
+        for helper in helping:
+            helper.result()
         out[0] = 0
         return own.coarser if taps == 8 else own, out
 
@@ -112,6 +120,6 @@ def logits_of(layers: Layers, inputs: Array, cells: Cells) -> Array:
         values += coarse[1].take(own.parents, 0, mode="clip")
         return own, values
 
-    return through_unet(
-        (cells, np.pad(np.ascontiguousarray(inputs), ((1, 0), (0, 0)))), layer, joined
-    )[1][1:]
+    first = np.pad(np.ascontiguousarray(inputs), ((1, 0), (0, 0)))
+    with ThreadPoolExecutor(threads) as pool:
+        return through_unet((cells, first), layer, joined)[1][1:]
