@@ -5,12 +5,15 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import trimesh
 from shapes import OBLIQUE, ball, egg
+from studies import run
 
 import napari_ssm as ssm
 from napari_ssm.geometry.surfacing import solid_mask
-from napari_ssm.geometry.transforms import LPS, apply
+from napari_ssm.geometry.transforms import LPS, affine, apply
 from napari_ssm.geometry.volume import LabelMap, Structure, Volume
+from napari_ssm.io.cohort import Case
 from napari_ssm.io.segments import Segmentation
 
 SCAN = np.random.default_rng(0).integers(1, 200, (12, 10, 8), np.int16)
@@ -150,6 +153,51 @@ def test_a_mesh_or_landmark_that_misses_its_scan_is_noticed(tmp_path):
     (case,) = ssm.read_cohort(tmp_path, space="RAS").cases
     assert case.read_meshes()["shape"].vertices == pytest.approx(mesh.vertices, abs=1e-4)
     assert case.read_landmarks().points == pytest.approx(mesh.vertices[:3])
+
+
+def undeclared(mesh, path):
+    path.parent.mkdir(exist_ok=True)
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(path)
+    return path
+
+
+def test_a_mesh_that_would_lie_on_either_side_of_its_scan_needs_its_space(tmp_path):
+    head, left = Volume(SCAN, affine(9 * np.eye(3), (-50, -40, -30))), ball(5, (-25, -10, 0))
+    ssm.write_volume(head, tmp_path / "images/a.nii")
+    undeclared(left, tmp_path / "meshes/a.ply")
+    with pytest.raises(ssm.SsmError, match=r"a\.ply: declares no space.*opposite sides"):
+        ssm.read_cohort(tmp_path).cases[0].read_meshes()
+    (stated,) = ssm.read_cohort(tmp_path, space="RAS").cases[0].read_meshes().values()
+    assert stated.vertices == pytest.approx(left.vertices, abs=1e-4)
+
+
+def test_an_assumed_space_is_said_once_and_results_keep_their_coordinates(tmp_path, caplog):
+    true, model = egg().moved(affine(np.eye(3), (30, 40, 0))), tmp_path / "egg.ssm"
+    source = undeclared(true, tmp_path / "meshes/a.ply")
+    shape = ssm.build_shape_model([{"shape": egg(12 + n)} for n in range(3)])
+    ssm.save_model(ssm.Model((Structure("shape", 1),), shape), model)
+    for words, result in (
+        (["correspond", tmp_path, "-o", tmp_path / "a"], "a/a_shape.ply"),
+        (["correspond", tmp_path, "--model", model, "-o", tmp_path / "b"], "b/a_shape.ply"),
+        (["export", source, "-o", tmp_path / "c.ply"], "c.ply"),
+    ):
+        caplog.clear()
+        assert run(*words) == 0 and caplog.text.count("LPS is assumed") == 1
+        assert trimesh.load_mesh(tmp_path / result).bounds == pytest.approx(true.bounds, abs=1)
+        assert b"SPACE=LPS" in (tmp_path / result).read_bytes()
+
+
+def test_files_of_one_case_are_not_turned_against_each_other(tmp_path):
+    mesh = egg().moved(affine(np.eye(3), (30, 40, 0)))
+    points = "x,y,z\n" + "\n".join(",".join(map(str, p)) for p in mesh.vertices[:4])
+    save(tmp_path, {"meshes/a.ply": mesh, "landmarks/a.csv": points})
+    with pytest.raises(ssm.SsmError, match=r"a\.csv: its points lie on their shape only if"):
+        ssm.read_shapes(tmp_path)
+    assert list(ssm.read_shapes(tmp_path, space="RAS").cases) == ["a"]
+    case = Case("a", None, meshes={"A": tmp_path / "meshes/a.ply", "B": tmp_path / "b.ply"})
+    undeclared(mesh, tmp_path / "b.ply")
+    with pytest.raises(ssm.SsmError, match=r"b\.ply: declares no space, though"):
+        case.read_meshes()
 
 
 def test_shapeworks_particles_are_a_cohort_of_landmarks(tmp_path):

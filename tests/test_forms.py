@@ -1,12 +1,10 @@
 """Every form that `make_forms.py` writes of a real scan, against its stored truth."""
 
-import csv
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from forms import refusal, write_forms
 from scipy.spatial import KDTree
 
 import napari_ssm as ssm
@@ -14,35 +12,12 @@ from napari_ssm.cli import main
 from napari_ssm.geometry.transforms import apply
 
 FRAMES = {"napari_voxels": "voxels", "napari_world": "LPS"}
-CAUSES = {
-    "truncated": "truncated",
-    "empty": "empty",
-    "2D": "2D",
-    "colour": "colour",
-    "4D": "3 volumes",
-    "27 TB": "limit",
-    "constant": "blank",
-    "no qform": "left and right",
-    "mirror": "mirror",
-    "missing": "missing",
-    "two slices": "share a position",
-    "no labelled": "no voxel is labelled",
-    "whole numbers": "whole numbers",
-    "no faces": "no faces",
-    "never placed": "F-2 was never placed",
-}
 
 
 @pytest.fixture(scope="module", params=[[], ["--oblique"]], ids=["plain", "oblique"])
 def forms(request, data, tmp_path_factory):
-    out, split = tmp_path_factory.mktemp("forms"), data / "hippocampus/train"
-    pair = [min((split / kind).iterdir()) for kind in ("images", "labels")]
-    tool = data.parent / "tools/make_forms.py"
-    if not tool.exists():
-        pytest.skip("make_forms.py is not beside the data")
-    subprocess.run([sys.executable, tool, *pair, out, *request.param], check=True)
-    with (out / "forms.csv").open(encoding="utf-8") as file:
-        return out, list(csv.DictReader(file)), dict(np.load(out / "truth.npz"))
+    out = tmp_path_factory.mktemp("forms")
+    return out, write_forms(data, out, *request.param), dict(np.load(out / "truth.npz"))
 
 
 def read(root, row):
@@ -102,9 +77,8 @@ def test_napari_shows_every_valid_form_where_it_is(forms):
 def test_every_bad_form_is_refused_in_one_line_with_its_name_and_cause(forms, capfd):
     root, rows, _ = forms
     for row in (row for row in rows if row["expect"] == "refuse"):
-        cause = next(said for noted, said in CAUSES.items() if noted in row["note"])
         with pytest.raises(ssm.SsmError) as caught:
             read(root, row)
-        assert re.fullmatch(f"{re.escape(str(root / row['file']))}: .*{cause}.*", str(caught.value))
+        assert re.fullmatch(refusal(root, row), str(caught.value))
         assert main(["export", str(root / row["file"]), "-o", str(root / "out.nii")]) == 1
         assert capfd.readouterr().err == f"napari-ssm: {caught.value}\n", row

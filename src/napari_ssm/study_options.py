@@ -38,6 +38,10 @@ class CohortOptions(Options):
         default="rigid",
         description="rigid keeps each structure's size, so atrophy shows. similarity takes it out.",
     )
+    space: Literal["auto", "RAS", "LPS"] = Field(
+        default="auto",
+        description="That of a folder of meshes whose files declare none. auto assumes LPS.",
+    )
 
 
 class StatsOptions(CohortOptions):

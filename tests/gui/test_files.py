@@ -1,20 +1,24 @@
 """Opening and saving through napari's own menus, and the questions that a file can raise."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import trimesh
+from forms import refusal, write_forms
+from napari.layers import Layer
 from napari.utils.notifications import notification_manager
 from shapes import OBLIQUE, ball, egg
 from specimens import landmark_files, legacy_vtk, write_dicom
 
 import napari_ssm as ssm
 from napari_ssm.cli import main
-from napari_ssm.geometry.transforms import apply
+from napari_ssm.geometry.transforms import affine, apply
 from napari_ssm.geometry.volume import Structure, Volume
 from napari_ssm.gui import space
+from napari_ssm.gui.file_layers import Ambiguous, Request, layer_of
 from napari_ssm.gui.readers import open_panel
 from napari_ssm.io.segments import Segmentation
 
@@ -96,6 +100,21 @@ def test_what_a_file_leaves_open_is_asked(viewer, drop, wait, said, tmp_path):
     write_dicom(tmp_path / "study", SCAN.data + 1, title="FLAIR")
     assert drop("study") == []
     assert np.array_equal(space.kept(answer(viewer, wait, "FLAIR"), "volume").data, SCAN.data + 1)
+
+
+def test_a_mesh_that_would_lie_on_either_side_of_a_head_is_asked_about(tmp_path):
+    head, left = Volume(SCAN.data, affine(5 * np.eye(3), (-50, -40, -30))), ball(5, (-25, 0, 0), 1)
+    trimesh.Trimesh(left.vertices, left.faces).export(tmp_path / "a.stl")
+    with pytest.raises(Ambiguous, match="on its other side as LPS"):
+        layer_of(Request(tmp_path / "a.stl"), [Layer.create(*space.volume_layer(head, "head", []))])
+
+
+def test_every_bad_form_is_a_notification_with_its_name_and_cause(viewer, said, data, tmp_path):
+    for row in (row for row in write_forms(data, tmp_path) if row["expect"] == "refuse"):
+        said.clear()
+        assert viewer.open(tmp_path / row["file"], plugin="napari-ssm") == [], row
+        (message,) = said
+        assert re.fullmatch(refusal(tmp_path, row), message)
 
 
 def test_a_first_mesh_is_placed_by_the_open_scan_and_outlined_on_it(viewer, drop, wait):

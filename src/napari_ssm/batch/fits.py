@@ -20,7 +20,6 @@ from ..model import Model
 from ..progress import Progress, counted, silent
 from ..study_options import BatchOptions
 from .folder import current_record, follow_review, publish, store
-from .folder import write_meshes as write_meshes
 from .outcomes import Outcome, Task, perform
 from .sources import LabelSource, ScanSource, Source, scans_in
 

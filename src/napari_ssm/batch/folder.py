@@ -37,7 +37,8 @@ def store(results: Results, case: str, outcome: Outcome, origin: str) -> None:
             path.unlink(missing_ok=True)
     if origin == "labels":
         meshes = load_fit(results.fit_path(case)).usable if outcome.fit else {}
-        write_meshes(results, case, meshes, [s.name for s in results.structures()])
+        names = [s.name for s in results.structures()]
+        write_meshes(results, case, meshes, names, outcome.record.inputs.result_space)
     write_record(outcome.record, results.record_path(case))
 
 
@@ -64,7 +65,7 @@ def follow_review(results: Results, case: str, record: Record, decision: Decisio
         flat.unlink(missing_ok=True)
     if fit.origin == "labels":
         meshes = {name: mesh for name, mesh in fit.usable.items() if name not in omitted}
-        write_meshes(results, case, meshes, names)
+        write_meshes(results, case, meshes, names, record.inputs.result_space)
     followed = record.model_copy(update={"omitted": omitted, "labels": digest_of(path)})
     write_record(followed, results.record_path(case))
 
@@ -81,10 +82,14 @@ def publish(results: Results, report: bool = True) -> dict[str, Rows]:
 
 
 def write_meshes(
-    results: Results, case: str, meshes: Mapping[str, Mesh], names: Sequence[str]
+    results: Results,
+    case: str,
+    meshes: Mapping[str, Mesh],
+    names: Sequence[str],
+    space: str = "RAS",
 ) -> None:
     for name in names:
         if name in meshes:
-            write_mesh(meshes[name], results.mesh_path(case, name))
+            write_mesh(meshes[name], results.mesh_path(case, name), space=space)
         else:
             results.mesh_path(case, name).unlink(missing_ok=True)

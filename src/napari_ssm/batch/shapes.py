@@ -42,9 +42,11 @@ def write_correspondence(found: Correspondence, out: Path, pose: Pose = "similar
             write_outlines(curves, out / f"{names[case]}_outlines.csv")
     else:
         names = dict(zip(sources, results.begin(structures, list(sources.values())), strict=True))
-        meshes = {names[case]: surfaces for case, surfaces in found.cases.items()}
-        for case in results.cases():  # also clears the meshes of an earlier run's template
-            write_meshes(results, case, meshes.get(case, {}), [s.name for s in structures])
+        given = {name: case for case, name in names.items()}
+        for name in results.cases():  # also clears the meshes of an earlier run's template
+            case = given.get(name, "")
+            meshes, space = found.cases.get(case, {}), found.spaces.get(case, "RAS")
+            write_meshes(results, name, meshes, [s.name for s in structures], space)
     rows: Rows = [{"case": names[case], "note": cause} for case, cause in found.skipped.items()]
     rows += [
         {
@@ -97,11 +99,11 @@ def posterior_model(found: Completion, model: Model) -> Model:
     return Model(model.structures, found.model, about, provenance=model.provenance)
 
 
-def write_completion(found: Completion, model: Model, part: Path, out: Path) -> None:
+def write_completion(found: Completion, model: Model, part: Path, out: Path, space: str) -> None:
     """Write the meshes, each vertex's uncertainty, and the posterior as a model."""
     case, columns = case_name(part), ("structure", "vertex", "sigma_mm")
     for name, mesh in found.meshes.items():
-        write_mesh(mesh, out / f"{case}_{file_safe(name)}.ply")
+        write_mesh(mesh, out / f"{case}_{file_safe(name)}.ply", space=space)
     rows = (
         dict(zip(columns, (name, vertex, round(mm, 3)), strict=True))
         for name, sigma in found.sigma_mm.items()

@@ -50,7 +50,8 @@ class LabelSource:
             return Inputs(model=model)
         values = " ".join(map(str, self.values.values()))
         said = {"orientation": self.case.orientation or "", "space": self.case.space or ""}
-        return _inputs(files, model, said | {"labels": values})
+        inputs = _inputs(files, model, said | {"labels": values})
+        return inputs.model_copy(update={"result_space": self.case.result_space})
 
     def read(self) -> Volume | None:
         return self.case.read_image() if self.case.image else None

@@ -27,20 +27,25 @@ def run(given: Namespace) -> None:
     from ..batch.shapes import write_completion
     from ..geometry.mesh import Mesh
     from ..geometry.transforms import Array
-    from ..io.landmarks import in_one_order, named_landmarks
-    from ..io.meshes import read_mesh
+    from ..io.landmarks import checked_landmarks, in_one_order
+    from ..io.meshes import read_mesh, result_space
+    from ..io.space import ASSUMED, check_on_surface
     from ..shape.completion import complete
 
     model = load_model(given.model)
     part: Mesh | Array
     if given.on_mean:
         files = (given.on_mean, given.part)
-        on_mean, part = in_one_order([named_landmarks(path, given.space, None) for path in files])
+        marks = [checked_landmarks(path, given.space, None) for path in files]
+        check_on_surface(given.on_mean, marks[0].points, model.shape.mean)
+        on_mean, part = in_one_order(marks)
+        space = "RAS" if given.space or marks[1].declared else ASSUMED
     else:
         on_mean, part = None, read_mesh(given.part, given.space)
+        space = result_space([given.part], given.space)
     with progress_bar() as progress:
         found = complete(model.shape, part, on_mean, given.sigma, progress, model.either_side)
-    write_completion(found, model, given.part, given.out)
+    write_completion(found, model, given.part, given.out, space)
     most = max(sigma.max() for sigma in found.sigma_mm.values())
     print(f"Completed into {given.out}. The part lies {found.residual_mm:.2f} mm from the result,")
     print(f"which is uncertain by up to {most:.1f} mm.")

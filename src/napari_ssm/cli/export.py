@@ -28,7 +28,9 @@ def arguments(parser: ArgumentParser) -> None:
     add_shared(parser, "--structures")
     parser.add_argument("--split", action="store_true", help="a mesh file for each structure")
     parser.add_argument(
-        "--to-space", choices=("RAS", "LPS"), help="of the meshes that are written. Default: RAS."
+        "--to-space",
+        choices=("RAS", "LPS"),
+        help="of the meshes that are written. Default: RAS, unless the source's was only assumed.",
     )
     add_shared(parser, "--space", "--orientation")
     parser.add_argument(

@@ -21,7 +21,8 @@ _SHARED: dict[str, dict[str, Any]] = {
     },
     "--space": {
         "choices": ("RAS", "LPS", "voxels"),
-        "help": "the space of meshes and landmarks whose files do not say; voxels, for points",
+        "help": "the space of meshes and landmarks whose files do not say; voxels, for points. "
+        "Default: LPS, with a warning.",
     },
     "--overwrite-edits": {"action": "store_true", "help": "replace fits that have been edited"},
 }

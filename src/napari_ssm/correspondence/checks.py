@@ -1,6 +1,7 @@
 """The cohort check: which cases differ from the rest in a way that anatomy does not."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from statistics import multimode
 
 import numpy as np
@@ -85,7 +86,30 @@ def _misplaced(apart: Array, usual: Array) -> int | None:
     return int(errors.sum(axis=1).argmax()) if errors.max() > _MISPLACED else None
 
 
-def exchanged(cases: Cases, progress: Progress) -> dict[str, str]:
+class Gaps:
+    """How far a case stays from another after the best similarity. Each is worked out once.
+
+    `typical` lists the cases by how usual their spread is. With two structures, the first is the
+    one whose parts are in the usual proportion, since that one is not misnumbered.
+    """
+
+    def __init__(self, cases: Cases) -> None:
+        self.points = {c: [mesh.vertices for mesh in own.values()] for c, own in cases.items()}
+        self.spreads = {c: np.vstack(parts).var(axis=0).sum() for c, parts in self.points.items()}
+        usual = np.median(list(self.spreads.values()))
+        self.typical = sorted(cases, key=lambda case: abs(self.spreads[case] - usual))
+        if len(self.points[self.typical[0]]) == 2:
+            ratios = {c: a.var(0).sum() / b.var(0).sum() for c, (a, b) in self.points.items()}
+            middle = sorted(cases, key=ratios.__getitem__)[len(cases) // 2]
+            self.typical.sort(key=lambda case: case != middle)
+        self.to = cache(self._to)
+
+    def _to(self, case: str, reference: str, mirrored: bool) -> float:
+        parts = [apply(MIRROR, part) if mirrored else part for part in self.points[case]]
+        return gap_from_any_side(parts, self.points[reference])
+
+
+def exchanged(cases: Cases, gaps: Gaps, progress: Progress) -> dict[str, str]:
     """Cases whose two structures fit the others far better under each other's names.
 
     Two centres alone have no layout to be judged by, and twins are judged by their sides.
@@ -93,55 +117,47 @@ def exchanged(cases: Cases, progress: Progress) -> dict[str, str]:
     names = list(next(iter(cases.values())))
     if len(names) != 2 or len(cases) < _LEAST_CASES or any(map(side_of, names)):
         return {}
-    points = [[mesh.vertices for mesh in own.values()] for own in cases.values()]
-    ratios = np.log([own[0].var(axis=0).sum() / own[1].var(axis=0).sum() for own in points])
-    reference = points[np.argsort(ratios)[len(ratios) // 2]]
+    reference = gaps.typical[0]
+    plain = mapped(lambda case: gaps.to(case, reference, False), list(cases), "Checking", progress)
 
-    gaps = mapped(lambda parts: gap_from_any_side(parts, reference), points, "Checking", progress)
-
-    def is_exchanged(parts: list[Array], gap: float) -> bool:
-        other = gap_from_any_side(parts[::-1], reference)
-        mirrored = gap_from_any_side([apply(MIRROR, part) for part in parts], reference)
-        return other < _EXCHANGED * min(gap, mirrored)
+    def is_exchanged(case: str, gap: float) -> bool:
+        other = gap_from_any_side(gaps.points[case][::-1], gaps.points[reference])
+        return other < _EXCHANGED * min(gap, gaps.to(case, reference, True))
 
     return {
         case: f"{names[0]} and {names[1]} have each other's shapes: they are misnumbered."
-        for case, parts, gap in zip(cases, points, gaps, strict=True)
-        if _EXCHANGED * gap > np.median(gaps) and is_exchanged(parts, gap)
+        for case, gap in zip(cases, plain, strict=True)
+        if _EXCHANGED * gap > np.median(plain) and is_exchanged(case, gap)
     }
 
 
-def mirror_gains(cases: Cases, progress: Progress) -> Array:
+def mirror_gains(cases: Cases, gaps: Gaps, progress: Progress) -> dict[str, float]:
     """For each case, its gap to most other cases when mirrored, over its gap as it is."""
-    points = [[mesh.vertices for mesh in own.values()] for own in cases.values()]
-    spreads = np.array([np.vstack(parts).var(axis=0).sum() for parts in points])
-    references = np.argsort(np.abs(spreads - np.median(spreads)))[:_REFERENCES]
+    names, references = list(cases), [c for c in gaps.typical if c in cases][:_REFERENCES]
 
-    def gain(n: int, reference: int) -> float:
-        sides = (points[n], [apply(MIRROR, part) for part in points[n]])
-        plain, mirrored = (gap_from_any_side(side, points[reference]) for side in sides)
-        floor = 0.005 * np.sqrt(spreads[reference])
-        return float(np.log((mirrored + floor) / (plain + floor)))
+    def gain(case: str, reference: str) -> float:
+        floor = 0.005 * np.sqrt(gaps.spreads[reference])
+        plain, mirrored = (gaps.to(case, reference, side) + floor for side in (False, True))
+        return float(np.log(mirrored / plain))
 
-    first = references[0]
-    logs = np.array(mapped(lambda n: gain(n, first), range(len(points)), "Checking", progress))
-    hands = np.sign(logs[references]) * (1 if np.median(logs) >= 0 else -1)
+    logs = np.array(mapped(lambda case: gain(case, references[0]), names, "Checking", progress))
+    hands = np.sign(logs[list(map(names.index, references))]) * (1 if np.median(logs) >= 0 else -1)
     logs *= hands[0] or 1
     for n in np.flatnonzero(logs < 0).tolist():  # one odd reference must not decide it
-        others = [(r, hand) for r, hand in zip(references, hands, strict=True) if r != n]
+        others = [(r, hand) for r, hand in zip(references, hands, strict=True) if r != names[n]]
         if len(others) > 1:
-            logs[n] = np.mean([hand * gain(n, r) for r, hand in others])
-    return np.exp(logs)
+            logs[n] = np.mean([hand * gain(names[n], r) for r, hand in others])
+    return dict(zip(names, np.exp(logs).tolist(), strict=True))
 
 
 def handedness(
-    cases: Cases, upright: bool, progress: Progress
+    cases: Cases, gaps: Gaps, upright: bool, progress: Progress
 ) -> tuple[frozenset[str], dict[str, str]]:
     """The cases that mirror the rest; and those whose named sides are swapped, with the cause.
 
     Names are held against scanner space only if the cases are `upright` in it.
     """
-    gains = dict(zip(cases, mirror_gains(cases, progress), strict=True))
+    gains = mirror_gains(cases, gaps, progress)
     named = {case: swapped_sides(own) if upright else "" for case, own in cases.items()}
     few = 2 * sum(map(bool, named.values())) < len(cases)
     swapped = {

@@ -45,6 +45,7 @@ class Correspondence:
     skipped: Mapping[str, str]
     structures: tuple[Structure, ...]
     sources: Mapping[str, Path]
+    spaces: Mapping[str, str]
     pooled: Mapping[str, Mapping[str, Mesh]] = field(default_factory=dict)
 
     @property
@@ -126,6 +127,5 @@ def _correspond(shapes: Shapes, options: CorrespondOptions, progress: Progress) 
         return float(np.mean([mean_distance(mesh, own[n]) for n, mesh in cases[case].items()]))
 
     residuals = dict(zip(cases, mapped(residual, list(cases), "Measuring", progress), strict=True))
-    return Correspondence(
-        templates, cases, poses, residuals, shapes.skipped, shapes.structures, shapes.sources
-    )
+    origins = shapes.skipped, shapes.structures, shapes.sources, shapes.spaces
+    return Correspondence(templates, cases, poses, residuals, *origins)

@@ -9,13 +9,14 @@ import numpy as np
 
 from ..errors import SsmError
 from ..geometry.mending import mended
-from ..geometry.mesh import Mesh
+from ..geometry.mesh import Mesh, joined
 from ..geometry.raster import rasterise
 from ..geometry.surfacing import label_surface
 from ..geometry.transforms import Array
 from ..geometry.volume import Grid, LabelMap, Structure, occupied_box
 from ..io.cohort import Case, Cohort
 from ..io.landmarks import in_one_order
+from ..io.space import check_on_surface
 from ..options import CorrespondOptions
 from ..progress import Progress, mapped, silent
 from ..shape.model import hand_of
@@ -36,6 +37,7 @@ class Shapes:
     mended : what was wrong with each case that has been put right.
     mirrored : the cases that are mirror images of the rest; None until `checked`.
     structures, sources : their numbers and colours, and each case's file, where known.
+    spaces : each case's `result_space`, where known.
     """
 
     cases: Mapping[str, Mapping[str, Mesh]]
@@ -46,6 +48,7 @@ class Shapes:
     mirrored: frozenset[str] | None = None
     structures: tuple[Structure, ...] = ()
     sources: Mapping[str, Path] = field(default_factory=dict)
+    spaces: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -115,8 +118,9 @@ class Shapes:
         shapes = replace(shapes, cases=ordered, structures=listed, mirrored=frozenset())
         if flat:
             return shapes
-        shapes = shapes.without(checks.exchanged(ordered, progress))
-        mirrored, swapped = checks.handedness(shapes.cases, bool(shapes.voxel_mm), progress)
+        gaps = checks.Gaps(ordered)
+        shapes = shapes.without(checks.exchanged(ordered, gaps, progress))
+        mirrored, swapped = checks.handedness(shapes.cases, gaps, bool(shapes.voxel_mm), progress)
         return replace(shapes, mirrored=mirrored).without(swapped)
 
     def _mended(self) -> "Shapes":
@@ -166,13 +170,17 @@ def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
 
     def read(case: Case) -> dict[str, Mesh]:
         try:
-            if case.landmarks:
-                marks[case.name] = case.read_landmarks()
             if case.labels is None:
-                return case.read_meshes()
-            labels = case.read_labels()
-            voxels.append(labels.grid.spacing.min())
-            return surfaces_of(labels, cohort.structures)
+                own = case.read_meshes()
+            else:
+                labels = case.read_labels()
+                voxels.append(labels.grid.spacing.min())
+                own = surfaces_of(labels, cohort.structures)
+            if case.landmarks:
+                marks[case.name] = found = case.read_landmarks()
+                if own:
+                    check_on_surface(case.landmarks, found.points, joined(own.values()).vertices)
+            return own
         except SsmError as error:
             skipped[case.name] = str(error)
             return {}
@@ -194,4 +202,6 @@ def shapes_of(cohort: Cohort, progress: Progress = silent) -> Shapes:
         alone = Shapes(points, mirrored=frozenset(), structures=(Structure("landmarks", 1),))
         return replace(alone, sources=cohort.sources).without(causes)
     listed = tuple(cohort.structures.values())
-    return replace(shapes, structures=listed, sources=cohort.sources).checked(progress, names)
+    spaces = {case.name: case.result_space for case in cohort.cases}
+    shapes = replace(shapes, structures=listed, sources=cohort.sources, spaces=spaces)
+    return shapes.checked(progress, names)

@@ -22,7 +22,7 @@ from ..io.files import LANDMARK_SUFFIXES, MODEL_SUFFIXES, case_name, has_suffix
 from ..io.images import read_either, read_grid
 from ..io.label_tables import chosen, is_label_table, read_structures
 from ..io.landmarks import checked_landmarks
-from ..io.meshes import is_mesh, read_mesh
+from ..io.meshes import is_mesh, read_mesh, result_space
 from ..model import Model
 from ..shape.model import ShapeModel
 
@@ -37,6 +37,7 @@ class Content:
     ----------
     maps : named values of each structure's vertices.
     points : (m, 3) RAS mm, and their names.
+    space : that in which its meshes are written by default.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Content:
     maps: Mapping[str, Mapping[str, Array]] = field(default_factory=dict)
     points: Callable[[], tuple[Array, Sequence[str]]] | None = None
     model: Model | None = None
+    space: str = "RAS"
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,7 @@ def _of_file(path: Path, names: Sequence[str], hints: Hints) -> Content:
             [structure],
             (lambda: rasterise({structure.number: mesh}, scan)) if scan else None,
             lambda: {structure.name: mesh},
+            space=result_space([path], hints.space),
         )
     if is_label_table(path):
         listed = [replace(s, number=value) for value, s in read_structures(path).items()]

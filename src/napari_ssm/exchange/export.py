@@ -44,7 +44,8 @@ def export(
         a cohort or an output folder.
     structures : only these. A fit's failed structures are always left out.
     split : write `NAME_STRUCTURE.ext` for each structure, instead of one file.
-    to_space : 'RAS' or 'LPS' for a mesh that is written. The default is RAS.
+    to_space : 'RAS' or 'LPS' for a mesh that is written. The default is RAS, but a source whose
+        space was only assumed keeps its coordinates.
     space, orientation : for a source whose file does not say.
     reference : the source's scan, which places a FIRST mesh and gives a label map its voxels.
     table : the names and colours of a label map's values.
@@ -61,7 +62,9 @@ def export(
         return write_project(given, path, structures, hints, progress)
     if isinstance(given, Path) and (given / "cases.tsv").exists():
         raise SsmError(f"{given}: an output folder becomes a .swproj; or give one of its files.")
-    return write(content_of(given, structures, hints), path, split, to_space or "RAS")
+    content = content_of(given, structures, hints)
+    usual = "RAS" if has_suffix(path, ".gii") else content.space
+    return write(content, path, split, to_space or usual)
 
 
 def write(content: Content, path: Path, split: bool = False, space: str = "RAS") -> list[Path]:

@@ -13,7 +13,7 @@ from napari.utils import Colormap
 
 from ..errors import SsmError
 from ..geometry.raster import rasterise
-from ..geometry.transforms import LPS, Array, apply
+from ..geometry.transforms import Array, apply
 from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from ..io import first
 from ..io.cohort import numbered_structures
@@ -23,7 +23,7 @@ from ..io.label_tables import read_structures
 from ..io.landmarks import UnknownFrame, named_landmarks
 from ..io.meshes import is_mesh, mesh_and_space
 from ..io.segments import Segmentation
-from ..io.space import ASSUMED, misses
+from ..io.space import ASSUMED, fits_turned, misses
 from . import space
 
 LayerData = tuple[Any, ...]
@@ -137,12 +137,13 @@ def _points(request: Request, layers: Sequence[Layer]) -> LayerData:
 
 def _check_place(request: Request, points: Array, declared: str | None, scan: Grid | None) -> None:
     name, guessed = request.path.name, not declared and not request.space
+    if scan and guessed and fits_turned(points, scan):
+        too = "but not" if misses(points, scan) else "and on its other side"
+        raise Ambiguous(
+            f"{name}: declares no space. It lies on the scan as RAS, {too} as LPS.",
+            {frame: replace(request, space=frame) for frame in ("RAS", "LPS")},
+        )
     if scan and misses(points, scan):
-        if guessed and not misses(apply(LPS, points), scan):
-            raise Ambiguous(
-                f"{name}: declares no space. It lies on the scan as RAS, but not as LPS.",
-                {frame: replace(request, space=frame) for frame in ("RAS", "LPS")},
-            )
         log.warning(f"{name}: lies outside the open scan.")
     elif guessed:
         log.warning(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from . import layouts
 from .files import VOLUME_SUFFIXES, PathLike, case_name, files_in
 from .images import read_grid, read_labels, read_volume
 from .label_tables import chosen, read_structures, table_in
-from .landmarks import Landmarks, checked_landmarks
+from .landmarks import Landmarks, checked_landmarks, named_landmarks
 from .mesh_names import sort_first, sort_meshes
-from .meshes import read_mesh
+from .meshes import is_undeclared, read_mesh, result_space
 from .segments import Segmentation
+from .space import ASSUMED, say_assumed
 
 _CASES_LOOKED_AT = 5
 
@@ -73,15 +75,42 @@ class Case:
         return read_volume(self.image, self.orientation, self.channel)
 
     def read_meshes(self) -> dict[str, Mesh]:
-        """Its meshes in RAS mm. One that lies outside the case's scan is refused."""
-        scan, space = self._grid(self.image), None if self.space == "voxels" else self.space
+        """Its meshes in RAS mm, checked against its scan if it has one."""
+        scan, space = self._grid(self.image), self._mesh_space
+        if scan is None and space is None:
+            space, unsaid = ASSUMED, [path for path in self.meshes.values() if is_undeclared(path)]
+            if 0 < len(unsaid) < len(self.meshes):
+                raise SsmError(
+                    f"{unsaid[0]}: declares no space, though the case's other meshes do. Say which "
+                    "it is in with --space RAS or --space LPS."
+                )
         return {name: read_mesh(path, space, scan) for name, path in self.meshes.items()}
+
+    @property
+    def result_space(self) -> str:
+        return result_space(self.meshes.values(), self._mesh_space)
+
+    @property
+    def _mesh_space(self) -> str | None:
+        return None if self.space == "voxels" else self.space
 
     def read_landmarks(self) -> Landmarks:
         """Its landmarks in RAS mm. They are refused if they lie outside its scan."""
         if self.landmarks is None:
             raise SsmError(f"{self.name}: has no file of the same name in landmarks/.")
-        return checked_landmarks(self.landmarks, self.space, self._grid(self.image or self.labels))
+        if scan := self._grid(self.image or self.labels):
+            return checked_landmarks(self.landmarks, self.space, scan)
+        return named_landmarks(self.landmarks, self.space, None)
+
+    def assumed(self) -> list[Path]:
+        """Its files whose space is assumed, with no scan to check that against."""
+        if self.image or self.labels:
+            return []
+        found = [] if self._mesh_space else list(filter(is_undeclared, self.meshes.values()))
+        with suppress(SsmError):  # said when the case is read
+            if self.landmarks and not (self.space or self.read_landmarks().declared):
+                found.append(self.landmarks)
+        return found
 
     def _grid(self, volume: Path | Volume | None) -> Grid | None:
         if isinstance(volume, Path):
@@ -196,6 +225,8 @@ def read_cohort(
         )
         for case in cases
     )
+    if assumed := [path for case in whole for path in case.assumed()]:
+        say_assumed(assumed)
     return Cohort(whole, structures, tuple(sorted(images.keys() - {c.name for c in cases})))
 
 

@@ -15,7 +15,7 @@ from ..geometry.volume import Grid
 from .files import LANDMARK_SUFFIXES, PathLike, has_suffix, reading
 from .images import read_grid
 from .limits import check_coordinates
-from .space import ASSUMED, MM_PER_UNIT, between, check_on_scan
+from .space import MM_PER_UNIT, between, check_place
 from .tables import Row, find_table, is_comment, read_json, read_text, write_text
 
 WRITABLE_SUFFIXES = (".mrk.json", ".json", ".particles")
@@ -59,10 +59,10 @@ def read_landmarks(
 
     Parameters
     ----------
-    space : 'RAS', 'LPS' or 'voxels', for a file that does not declare one. The default is LPS,
-        but napari's CSV has none, and holds z, y, x or k, j, i.
-    reference : the scan that the points belong to. Voxels are its indices, and points that lie
-        outside it are refused.
+    space : 'RAS', 'LPS' or 'voxels', for a file that does not declare one. By default LPS is
+        assumed, with a warning; but napari's CSV, which holds z, y, x or k, j, i, is refused.
+    reference : the scan that the points belong to. Voxels are its indices, and the points are
+        checked against it as `read_mesh` does.
     """
     scan = reference if isinstance(reference, Grid | None) else read_grid(reference)
     return checked_landmarks(Path(path), space, scan).points
@@ -70,9 +70,7 @@ def read_landmarks(
 
 def checked_landmarks(path: Path, space: str | None, scan: Grid | None) -> Landmarks:
     found = named_landmarks(path, space, scan)
-    if scan:
-        taken_as = None if found.declared or space == "voxels" else space or ASSUMED
-        check_on_scan(path, found.points, scan, taken_as)
+    check_place(path, found.points, scan, found.declared, space)
     return found
 
 

@@ -3,7 +3,8 @@
 import io
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from . import first, gifti, vtk, vtp
 from .files import MESH_SUFFIXES, PathLike, has_magic, has_suffix, reading, replacing
 from .images import read_grid
 from .limits import MAX_MESH_BYTES, MAX_VERTICES, check_bytes, check_coordinates, check_count
-from .space import ASSUMED, between, check_on_scan
+from .space import ASSUMED, between, check_place
 
 WRITABLE_SUFFIXES = (".ply", ".obj", ".stl", ".vtk", ".surf.gii", ".gii")
 _OURS = "napari-ssm SPACE="
@@ -35,14 +36,14 @@ def read_mesh(
 
     Parameters
     ----------
-    space : 'RAS' or 'LPS', for a file that does not declare one. The default is LPS.
-    reference : the scan that the mesh belongs to. It places an FSL FIRST mesh, and a mesh that
-        lies outside it is refused.
+    space : 'RAS' or 'LPS', for a file that does not declare one. By default LPS is assumed, with
+        a warning.
+    reference : the scan that the mesh belongs to. It places an FSL FIRST mesh. A mesh is refused
+        if it lies outside it, or if its space is not known and it would lie inside in either.
     """
     scan = reference if isinstance(reference, Grid | None) else read_grid(reference)
     mesh, declared = mesh_and_space(Path(path), space, scan)
-    if scan:
-        check_on_scan(Path(path), mesh.vertices, scan, None if declared else space or ASSUMED)
+    check_place(Path(path), mesh.vertices, scan, declared, space)
     return mesh
 
 
@@ -73,13 +74,34 @@ def mesh_and_space(path: Path, space: str | None, scan: Grid | None) -> tuple[Me
     return turned, declared
 
 
+def is_undeclared(path: Path) -> bool:
+    """Whether it is a mesh whose file does not give its space. Only its start is read."""
+    with suppress(OSError), path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        taggable = has_suffix(path, ".ply", ".obj", ".stl", ".vtk", ".vtp")
+        return taggable and not _tag(path, head) and b'Name="SPACE"' not in head
+    return False
+
+
+def result_space(sources: Iterable[Path], stated: str | None) -> str:
+    """The space in which to write what is made from these meshes.
+
+    If theirs was only assumed, the results keep their coordinates. Any tool then shows the two
+    together, also if the assumption was wrong.
+    """
+    return ASSUMED if not stated and any(map(is_undeclared, sources)) else "RAS"
+
+
+def _tag(path: Path, head: bytes) -> str | None:
+    if tag := re.search(rb"SPACE=(RAS|LPS)", head):
+        return tag[1].decode()
+    return "FSL" if b"fslvtkio" in head or first.named(path) else None
+
+
 def _parsed(path: Path, raw: bytes) -> tuple[Array, Array, str | None]:
-    head, kind = raw[:_HEAD_BYTES], path.suffix.lower()[1:]
-    tag = re.search(rb"SPACE=(RAS|LPS)", head)
-    declared = tag[1].decode() if tag else None
+    declared, kind = _tag(path, raw[:_HEAD_BYTES]), path.suffix.lower()[1:]
     if kind == "vtk":
-        from_first = b"fslvtkio" in head or first.named(path)
-        return *vtk.read(path, raw), declared or ("FSL" if from_first else None)
+        return *vtk.read(path, raw), declared
     if kind == "vtp":
         return vtp.read(path, raw)
     if kind == "gii":

@@ -12,12 +12,16 @@ Rows = list[dict[str, Any]]
 
 
 class Inputs(BaseModel, frozen=True):
-    """What a result was made from. `content` and `model` are digests."""
+    """What a result was made from. `content` and `model` are digests.
+
+    `result_space` is that in which its meshes are written.
+    """
 
     source: str = ""
     content: str = ""
     model: str = ""
     options: dict[str, str] = {}
+    result_space: str = "RAS"
 
 
 class Record(BaseModel, frozen=True):

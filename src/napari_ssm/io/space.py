@@ -1,5 +1,7 @@
 """Axes, units and coordinates, which many files leave unsaid."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -58,14 +60,59 @@ def misses(points: Array, scan: Grid) -> bool:
     return bool(scan.contains(points).mean() < 0.5)
 
 
-def check_on_scan(path: Path, points: Array, scan: Grid, taken_as: str | None) -> None:
-    """Refuse points that miss their scan. `taken_as` is None if the file declared its space."""
-    if not misses(points, scan):
+def fits_turned(points: Array, scan: Grid) -> bool:
+    """Whether points would lie in a scan had they been read in the other of RAS and LPS."""
+    return not misses(apply(LPS, points), scan)
+
+
+def check_place(
+    path: Path, points: Array, scan: Grid | None, declared: str | None, stated: str | None
+) -> None:
+    """Refuse points that miss their scan, or whose assumed space the scan does not bear out.
+
+    Most heads lie round the scanner's origin, where the other space is inside the scan as well,
+    but on the other side. Without a scan, the assumption is a warning.
+    """
+    guessed = not (declared or stated)
+    if scan is None:
+        if guessed:
+            say_assumed([path])
         return
-    if taken_as and not misses(apply(LPS, points), scan):
-        other = "RAS" if taken_as.upper() == "LPS" else "LPS"
+    turnable = not declared and stated != "voxels" and fits_turned(points, scan)
+    if misses(points, scan) and turnable:
+        taken_as = (stated or ASSUMED).upper()
+        other = "RAS" if taken_as == "LPS" else "LPS"
         raise SsmError(
             f"{path}: lies outside its scan as {taken_as}, and inside it as {other}. "
             f"If it is in {other}, say --space {other}."
         )
-    raise SsmError(f"{path}: lies outside its scan, so it belongs to another or has been moved.")
+    if misses(points, scan):
+        raise SsmError(
+            f"{path}: lies outside its scan, so it belongs to another or has been moved."
+        )
+    if guessed and turnable:
+        raise SsmError(
+            f"{path}: declares no space, and lies inside its scan both as RAS and as LPS, on "
+            "opposite sides. Say which with --space RAS or --space LPS."
+        )
+
+
+def check_on_surface(path: Path, points: Array, vertices: Array) -> None:
+    """Refuse landmarks that lie far nearer to their shape after a half turn."""
+    from scipy.spatial import KDTree
+
+    as_read, turned = KDTree(vertices).query([points, apply(LPS, points)])[0].mean(axis=1)
+    if turned < as_read / 3 and as_read > 0.1 * np.linalg.norm(vertices.std(axis=0)):
+        raise SsmError(
+            f"{path}: its points lie on their shape only if RAS and LPS are exchanged. Say with "
+            "--space which the files are in that declare none."
+        )
+
+
+def say_assumed(paths: Sequence[Path]) -> None:
+    logging.getLogger(__name__).warning(
+        "%s%s: no space is declared, so %s is assumed. If it is RAS, say --space RAS.",
+        paths[0],
+        f" and {len(paths) - 1} more" * (len(paths) > 1),
+        ASSUMED,
+    )

@@ -46,7 +46,7 @@ def analyse(
     """
     options, model = options or StatsOptions(), parse(formula)
     term = model.term(test)
-    names, read = read_results(Path(results), structures, progress)
+    names, read = read_results(Path(results), structures, progress, options.space)
     sample = sample_of(read, Path(table), model.columns, options)
     values = values_of(sample, model)
     design, persons = design_of(model, values), sample.numbered_persons()

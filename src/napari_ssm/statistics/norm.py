@@ -55,7 +55,7 @@ def against_norm(
     """
     model, settings = parse(formula), (options or CohortOptions()).model_dump()
     ((column, level),) = pairs_in([controls]).items() if controls.strip() else [("", "")]
-    names, read = read_results(Path(results), structures, progress)
+    names, read = read_results(Path(results), structures, progress, settings["space"])
     who, result = _person(Path(results), str(case), names, read)
     read[who] = result
     chosen = StatsOptions.model_validate(settings | {"correction": "max"})

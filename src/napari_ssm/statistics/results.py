@@ -30,11 +30,11 @@ class Result:
 
 
 def read_results(
-    folder: Path, wanted: Sequence[str], progress: Progress
+    folder: Path, wanted: Sequence[str], progress: Progress, space: str = "auto"
 ) -> tuple[list[str], dict[str, Result]]:
     """The names of the wanted structures, or else of all, and each case's result."""
     if not (folder / "cases.tsv").exists():
-        cohort = read_cohort(folder)
+        cohort = read_cohort(folder, space=None if space == "auto" else space)
         if not any(case.meshes for case in cohort.cases):
             raise SsmError(f"{folder}: holds no surfaces; run `fit` or `correspond` on it first.")
         names = [s.name for s in chosen(cohort.structures.values(), wanted, f"{folder}:")]
