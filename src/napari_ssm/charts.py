@@ -33,12 +33,16 @@ def draw_variance(axes: Any, shares: Array) -> None:
     axes.locator_params(axis="x", integer=True)
 
 
-def draw_scores(axes: Any, scores: Array, first: int = 0) -> Array:
-    """The cases on two modes. Returns where they were drawn."""
+def draw_scores(
+    axes: Any, scores: Array, first: int = 0, marked: int = -1, title: str = ""
+) -> None:
+    """The cases on two modes, and one of them marked if its index is given."""
     places = np.pad(scores, ((0, 0), (0, 2)))[:, first : first + 2]
     axes.scatter(*places.T, s=14, color=COLOUR)
     axes.set(xlabel=f"Mode {first + 1}, SD", ylabel=f"Mode {first + 2}, SD")
-    return places
+    if marked >= 0:
+        axes.scatter(*places[marked], s=40, color="orange")
+        axes.set_title(title, parse_math=False)
 
 
 def draw_profile(axes: Any, profile: Profile) -> None:

@@ -31,6 +31,16 @@ def wait(qtbot):
     return until_idle
 
 
+@pytest.fixture
+def axes_of(qtbot):
+    def once_drawn(chart):
+        qtbot.wait(50)  # for the layout, which sets its width
+        qtbot.waitUntil(lambda: not chart.busy, timeout=60_000)
+        return chart.axes
+
+    return once_drawn
+
+
 @pytest.fixture(scope="session")
 def tilted_scan(unseen, tmp_path_factory):
     """Tilted, with thick slices, and stored as PIR."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
 from shapes import gap, same_fit
 
 from napari_ssm.geometry.transforms import apply, unit
@@ -135,3 +136,15 @@ def test_whole_structure_controls(widget, session):
     assert np.array_equal(
         session.layers.surfaces.vertex_values, np.concatenate(list(first.sigma_mm.values()))
     )
+
+
+def test_naparis_polygon_tool_paints_too(widget, session, mouse):
+    point, _ = on_contour(widget, "Axial", 0)
+    labels = session.layers.labels
+    session.viewer.layers.selection.active, labels.mode = labels, "polygon"
+    for step in ([0, 0, 0], [0, 8, 0], [0, 8, 8], [0, 0, 8]):
+        mouse.click(point + session.layers.placement.tilt[:3, :3] @ step)
+    before = session.fit
+    labels._overlays["polygon"].add_polygon_to_labels(labels)
+    QTest.qWait(50)
+    assert np.count_nonzero(session.fit.labels.data != before.labels.data) > 20

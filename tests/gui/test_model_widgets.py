@@ -101,21 +101,20 @@ def test_a_model_is_trained_saved_and_offered_for_fitting(
     )
 
 
-def test_a_click_on_a_score_shows_that_case(viewer, wait, cohort):
+def test_a_click_on_a_score_shows_that_case(viewer, wait, axes_of, cohort):
     widget = open_panel(viewer, "Shape model")
     widget.cases.cohort.value, widget.cases.structures.value = cohort, "Pea"
     widget.build_button.native.click()
     wait(widget)
     charts, population = widget.explorer.charts, widget.explorer.model.population
-    charts.chart.canvas.draw()
-    x, y = charts.chart.canvas.figure.axes[0].transData.transform(population.scores[7, :2])
+    x, y = axes_of(charts.chart).transData.transform(population.scores[7, :2])
     place = QPoint(round(x), round(charts.chart.canvas.height() - y))
     QTest.mouseClick(charts.chart.canvas, Qt.MouseButton.LeftButton, pos=place)
-    assert charts.chart.canvas.figure.axes[0].get_title() == "case07"
+    assert axes_of(charts.chart).get_title() == "case07"
     shown = space.mesh_of(viewer.layers["shapes shape"], viewer.layers).vertices
     assert shown == pytest.approx(population.aligned[7], abs=1e-3)
     charts.kind.value = "generalisation"
-    drawn = charts.chart.canvas.figure.axes[0].lines[0].get_ydata()
+    drawn = axes_of(charts.chart).lines[0].get_ydata()
     assert drawn == pytest.approx(population.metrics.generalisation[0])
 
 
@@ -163,7 +162,7 @@ def test_2d_layers_are_corresponded_trained_on_and_fitted(viewer, wait, cohort, 
     assert tuple(found.scale) == (2, 2)
 
 
-def test_the_search_is_stepped_through(viewer, widget, session, wait, mouse):
+def test_the_search_is_stepped_through(viewer, widget, session, wait, mouse, axes_of):
     stepper, before = widget.stepper, [(x.name, x.visible) for x in viewer.layers]
     stepper.start_button.native.click()
     wait(widget)
@@ -172,6 +171,6 @@ def test_the_search_is_stepped_through(viewer, widget, session, wait, mouse):
     assert stepper.iteration.value == 2 and not np.allclose(viewer.layers["candidates"].data, first)
     assert len(first) == sum(len(mesh.vertices) for mesh in session.fit.meshes.values())
     mouse.click(session.fit.meshes["Pea"].vertices.mean(axis=0) + np.array([6, 0, 0]))
-    assert stepper.chart.canvas.figure.axes[0].get_title().startswith("Pea, vertex")
+    assert axes_of(stepper.chart).get_title().startswith("Pea, vertex")
     stepper.done_button.native.click()
     assert [(x.name, x.visible) for x in viewer.layers] == before and not session.fit.pins

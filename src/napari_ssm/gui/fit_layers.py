@@ -12,11 +12,23 @@ from napari.layers import Image, Labels, Layer, Points, Surface
 from ..fit import Fit
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array, apply
-from ..geometry.volume import Grid, Structure
+from ..geometry.volume import Grid, Structure, occupied_box
 from . import space
 from .drawing import SIGMA_COLOURS, Drawing, index_values, structure_colours
+from .views import set_visible
 
 _turns = count(1)
+
+
+def _put_off_tools(labels: Labels) -> None:
+    """Build the polygon's and the brush's overlays when they are chosen, not with the layer.
+
+    They would take two thirds of the time of adding it.
+    """
+    for overlay in labels._overlays.values():
+        if overlay.visible and hasattr(overlay, "enabled"):
+            overlay.visible = False
+            overlay.events.enabled.connect(lambda _, own=overlay: setattr(own, "visible", True))
 
 
 class FitLayers:
@@ -44,6 +56,7 @@ class FitLayers:
             **self.placement.settings(),
         )
         self.labels.brush_size, self.labels.selected_label = 3, structures[0].number
+        _put_off_tools(self.labels)
         self.surfaces, self.contours = (
             Surface(
                 self.drawing.whole,
@@ -66,6 +79,7 @@ class FitLayers:
             **self.placement.settings(helper=True),
         )
         self._colour()
+        self._switch()
         viewer.dims.events.point.connect(self._draw)
         viewer.dims.events.order.connect(self._draw)
         viewer.dims.events.ndisplay.connect(self._switch)
@@ -93,7 +107,7 @@ class FitLayers:
             if not space.kept(scan, "placement").grid.matches(self.grid):
                 scan.data = self.placement.data_of(volume)
             self.placement.put(scan, shown=next(_turns))
-            scan.visible = True
+            set_visible(scan, True)
         for layer in self.viewer.layers:
             other = space.kept(layer, "placement")
             if other and layer is not scan:
@@ -101,7 +115,7 @@ class FitLayers:
                     layer, "alone"
                 )
                 if covers or not space.same_tilt(other.tilt, self.placement.tilt):
-                    layer.visible = False
+                    set_visible(layer, False)
         for layer in self.all:
             if layer not in self.viewer.layers:
                 self.viewer.add_layer(layer)
@@ -126,13 +140,14 @@ class FitLayers:
                 self.viewer.layers.remove(layer)
 
     def set_shown(self, shown: bool) -> None:
-        self._shown = self.pins.visible = shown
+        self._shown = shown
         self._switch()
 
     def colour_by_sigma(self, by_sigma: bool) -> None:
-        self.by_sigma = by_sigma
-        self.show_meshes(self._meshes)
-        self._colour()
+        if by_sigma != self.by_sigma:
+            self.by_sigma = by_sigma
+            self.show_meshes(self._meshes)
+            self._colour()
 
     @property
     def sigma_limits(self) -> tuple[float, float]:
@@ -146,11 +161,15 @@ class FitLayers:
         self.labels.metadata[space.KEY]["structures"] = fit.structures
         data = self.placement.data_of(fit.labels)
         if data.dtype == self.labels.data.dtype:
-            self.labels.data[...] = data
+            box = occupied_box(data)  # copying across the order of storage is slow
+            self.labels.data.fill(0)
+            self.labels.data[box] = data[box]
             self.labels.refresh()
         else:
             self.labels.data = data.copy()
         self.show_meshes(fit.usable)
+        if not fit.pins and not len(self.pins.data):
+            return
         self.pins.selected_data = set()
         self.pins.data = apply(
             self.grid.inverse, np.reshape([pin.position for pin in fit.pins], (-1, 3))
@@ -181,8 +200,8 @@ class FitLayers:
     def _switch(self, _: object = None) -> None:
         """Surfaces are specks on a slice, and labels would hide them in 3D."""
         flat = self.viewer.dims.ndisplay == 2
-        self.surfaces.visible = self._shown and not flat
-        self.contours.visible = self.labels.visible = self._shown and flat
+        for layer, wanted in zip(self.all, (flat, not flat, flat, True), strict=True):
+            set_visible(layer, self._shown and wanted)
         self._draw()
 
     def _draw(self, _: object = None) -> None:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
 from magicgui.widgets import ComboBox, Container
 from napari.components import ViewerModel
 from psygnal import Signal
 
 from .. import charts
-from ..geometry.transforms import Array, lengths
+from ..geometry.transforms import lengths
 from ..model import Model
 from .chart import Chart
+from .workspace import preload
 
 
 class ModelCharts(Container):
@@ -21,13 +19,13 @@ class ModelCharts(Container):
     def __init__(self, viewer: ViewerModel) -> None:
         self._model: Model | None = None
         self._first, self._case = 0, -1
-        self._places: Array = np.empty((0, 2))
         self.kind = ComboBox(
             choices=self._kinds, tooltip="What to chart. Less is better for the metrics."
         )
         self.chart = Chart(viewer, "Among the scores, click a case to see it.")
         super().__init__(widgets=[self.kind, self.chart], labels=False)
         self.margins = (0, 0, 0, 0)
+        preload("matplotlib.figure")
         self.kind.changed.connect(self._draw)
         self.chart.clicked.connect(self._pick)
 
@@ -47,25 +45,22 @@ class ModelCharts(Container):
         return [(kind.capitalize(), kind) for kind in kinds]
 
     def _draw(self) -> None:
-        self.chart.draw(self._paint)
-
-    def _paint(self, axes: Any) -> None:
         assert self._model is not None
         shape, population, kind = self._model.shape, self._model.population, self.kind.value
         if population and kind == "scores":
-            self._places = charts.draw_scores(axes, population.scores, self._first)
-            if self._case >= 0:
-                axes.scatter(*self._places[self._case], s=40, color="orange")
-                axes.set_title(population.name(self._case), parse_math=False)
-        elif population and population.metrics and kind in charts.METRICS:
-            charts.draw_metric(axes, population.metrics, kind)
+            title = population.name(self._case) if self._case >= 0 else ""
+            given = population.scores, self._first, self._case, title
+            self.chart.draw(lambda axes: charts.draw_scores(axes, *given))
+        elif population and (metrics := population.metrics) and kind in charts.METRICS:
+            self.chart.draw(lambda axes: charts.draw_metric(axes, metrics, kind))
         else:
-            charts.draw_variance(axes, shape.variances / max(shape.total_variance, 1e-30))
+            shares = shape.variances / max(shape.total_variance, 1e-30)
+            self.chart.draw(lambda axes: charts.draw_variance(axes, shares))
 
     def _pick(self, x: float, y: float) -> None:
-        if self.kind.value == "scores":
-            axes = self.chart.canvas.figure.axes[0]
-            gaps = axes.transData.transform(self._places) - axes.transData.transform([x, y])
+        axes = self.chart.axes
+        if self.kind.value == "scores" and not self.chart.busy:
+            gaps = axes.transData.transform(axes.collections[0].get_offsets()) - [x, y]
             self._case = int(lengths(gaps).argmin())
             self._draw()
             self.picked.emit(self._case)

@@ -84,7 +84,9 @@ class Placement:
     def put(self, layer: Layer, **kept: Any) -> None:
         """Move a layer that exists onto this lattice."""
         settings = self.settings(**kept)
-        layer.scale, layer.translate = settings["scale"], settings["translate"]
+        for name in ("scale", "translate"):
+            if not np.array_equal(getattr(layer, name), settings[name]):
+                setattr(layer, name, settings[name])
         layer.metadata.setdefault(KEY, {}).update(settings["metadata"][KEY])
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from magicgui.widgets import Container, ProgressBar
 from napari.utils.notifications import show_warning
-from qtpy.QtCore import QCoreApplication, QObject, Qt, Signal
+from qtpy.QtCore import QCoreApplication, QObject, Qt, QTimer, Signal
 
 from ..errors import Cancelled, SsmError
 from ..progress import Progress
@@ -17,17 +17,24 @@ from .controls import Text, button, row
 
 T = TypeVar("T")
 
+# Each change of the bar makes Qt compose the whole window, which is slow without a GPU.
+_TICK_MS = 250
+_TICKS_BEFORE_PULSING = 8
 
-class _Courier(QObject):
+
+class Courier(QObject):
     """Runs calls on the GUI thread. Never parented, so that it outlives a closed widget."""
 
-    posted = Signal(object)
+    _posted = Signal(object)
 
     def __init__(self) -> None:
         super().__init__()
-        self.posted.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._posted.connect(self._call, Qt.ConnectionType.QueuedConnection)
 
-    def _deliver(self, call: Callable[[], None]) -> None:
+    def deliver(self, call: Callable[[], object]) -> None:
+        self._posted.emit(call)
+
+    def _call(self, call: Callable[[], object]) -> None:
         call()
 
 
@@ -44,8 +51,11 @@ class Tasks(Container):
         self.margins = (0, 0, 0, 0)
         self._running.hide()
         self.busy = False
-        self._on_busy, self._courier = on_busy, _Courier()
+        self._on_busy, self._courier = on_busy, Courier()
         self._pool, self._stop = ThreadPoolExecutor(1), threading.Event()
+        self._reported, self._ticks, self._task = ("", 0, 0), 0, ""
+        self._timer = QTimer(self.native)
+        self._timer.timeout.connect(self._show_progress)
         self.native.destroyed.connect(self._stop.set)
         QCoreApplication.instance().aboutToQuit.connect(self._stop.set)
 
@@ -72,7 +82,7 @@ class Tasks(Container):
 
     def deliver(self, call: Callable[[], object]) -> None:
         """From any thread: run a call on the GUI thread."""
-        self._courier.posted.emit(call)
+        self._courier.deliver(call)
 
     def run(
         self,
@@ -86,19 +96,25 @@ class Tasks(Container):
             return
         self._stop.clear()
         self._set_busy(True)
-        self._show("Working", 0, 0)
+        self._reported, self._ticks = ("Working", 0, 0), 0
+        self._show_progress()
+        self._timer.start(_TICK_MS)
         future = self._pool.submit(work, self._progress)
         future.add_done_callback(lambda _: self.deliver(lambda: self._finish(future, done, tidy)))
 
     def _progress(self, task: str, done: int, total: int) -> None:
         if self._stop.is_set():
             raise Cancelled
-        self.post(lambda: self._show(task, done, total))
+        self._reported = task, done, total
 
-    def _show(self, task: str, done: int, total: int) -> None:
-        self.bar.native.setRange(0, total if total > 1 else 0)
+    def _show_progress(self) -> None:
+        (task, done, total), self._ticks = self._reported, self._ticks + 1
+        pulsing = total <= 1 and self._ticks > _TICKS_BEFORE_PULSING
+        self.bar.native.setRange(0, 0 if pulsing else max(total, 1))
         self.bar.native.setValue(done)
-        self.say(f"{task}…")
+        if task != self._task or self._ticks == 1:
+            self._task = task
+            self.say(f"{task}…")
 
     def _set_busy(self, busy: bool) -> None:
         self.busy = self._running.visible = busy
@@ -108,6 +124,7 @@ class Tasks(Container):
         self, future: Any, done: Callable[[Any], object], tidy: Callable[[], object]
     ) -> None:
         try:
+            self._timer.stop()
             self._set_busy(False)
         except RuntimeError:  # Qt has deleted the widget, so there is nobody to tell
             tidy()

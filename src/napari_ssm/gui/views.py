@@ -61,9 +61,15 @@ def show_alone_flat(viewer: ViewerModel, layer: Layer) -> None:
     viewer.scene.camera.zoom = 0.7 * float(np.min(viewer.canvas.size / (high - low)[-2:]))
 
 
+def set_visible(layer: Layer, visible: bool) -> None:
+    """napari slices a layer and rebuilds the scene on each assignment, even of the same value."""
+    if layer.visible != visible:
+        layer.visible = visible
+
+
 def _alone(viewer: ViewerModel, layer: Layer) -> None:
     for other in viewer.layers:
-        other.visible = other is layer
+        set_visible(other, other is layer)
     layer.metadata[KEY]["alone"] = True
     if layer not in viewer.layers:
         viewer.add_layer(layer)

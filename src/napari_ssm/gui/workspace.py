@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from napari.components import ViewerModel
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
     from .session import Session
 
 _bundled, _warmer = cache(load_model), ThreadPoolExecutor(1)
+
+
+def preload(module: str) -> None:
+    """Import in the background what would otherwise hold up the window later."""
+    _warmer.submit(import_module, module)
 
 
 class Workspace:
@@ -68,5 +74,6 @@ def workspace_of(viewer: ViewerModel) -> Workspace:
     views.prepare(viewer)
     if not hasattr(viewer.layers, "_ssm_workspace"):
         viewer.layers._ssm_workspace = Workspace()
+        preload("pandas")  # napari needs it for the first layer that is not an image
     found: Workspace = viewer.layers._ssm_workspace
     return found
