@@ -186,3 +186,15 @@ def test_a_decision_that_would_have_no_effect_is_refused(out, row, cause):
     (out / "review.tsv").write_text(f"case,structure,decision\n{row}\n")
     with pytest.raises(ssm.SsmError, match=cause):
         ssm.Review(out)
+
+
+def test_rows_without_a_record_survive_a_spreadsheet(model, scans, out):
+    table = out / "volumes.csv"
+    before = table.read_text()
+    (out / ".napari-ssm/case00.json").unlink()
+    table.write_text(before.replace(",", ";").replace(".", ",").replace(";ok;", ";OK;"))
+    ssm.fit_scans(model, scans[1], out)
+    assert table.read_text() == before
+    table.write_text(before.replace("volume_mm3", "Volume"))
+    with pytest.raises(ssm.SsmError, match=r"volumes\.csv: no line names .* volume_mm3"):
+        ssm.fit_scans(model, scans[1], out)

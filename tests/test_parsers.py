@@ -24,6 +24,7 @@ from specimens import (
 
 import napari_ssm as ssm
 from napari_ssm.io import vtk, vtp
+from napari_ssm.io.landmarks import Landmarks, in_one_order
 from napari_ssm.io.planar import read_drawn
 from napari_ssm.io.tables import read_table, write_table
 
@@ -138,12 +139,19 @@ def test_a_damaged_file_is_read_or_refused_by_name(put, parser, data):
         assert str(error).startswith(str(path.parent)) and "\n" not in str(error)
 
 
+def test_landmarks_are_matched_by_name_however_it_is_spelled():
+    first = Landmarks(np.eye(3), ["Tip", "côté", "base"], None)
+    other = Landmarks(np.eye(3)[::-1], ["Base", "co\u0302te\u0301", "tip"], None)
+    assert np.array_equal(*in_one_order([first, other]))
+
+
 def test_no_row_is_lost_or_invented_in_silence(put):
     marks = put("a.csv", "label,R,A,S\n# a note\n#1,1,2,3\nb,−4,5,6\n")
     assert ssm.read_landmarks(marks).tolist() == [[1, 2, 3], [-4, 5, 6]]
     with pytest.raises(ssm.SsmError, match="'total', is not a point"):
         ssm.read_landmarks(put("a.csv", "label,R,A,S\na,1,2,3\nTotal,1,2,3\n"))
     assert list(ssm.read_structures(put("a.csv", "index,name\n#1,a\n1.7E+01,b\n"))) == [17]
+    assert list(ssm.read_structures(put("a.csv", "color,index,name\n#102030,1,a\n,2,b"))) == [1, 2]
     for text, cause in (("#REF!,a", "#REF!"), ("1.000,a", "1.000"), ('1,"a\n2,b', "end of data")):
         with pytest.raises(ssm.SsmError, match=cause):
             ssm.read_structures(put("a.csv", f"index,name\n{text}\n"))

@@ -12,9 +12,8 @@ from ..errors import SsmError
 from ..io import bids
 from ..io.cohort import Cohort, values_for
 from ..io.decisions import Decision
-from ..io.files import PathLike, has_suffix
-from ..io.records import Rows as Rows
-from ..io.records import digest_of, write_bytes
+from ..io.files import PathLike, has_suffix, write_bytes
+from ..io.records import Rows, digest_of
 from ..io.results import Results
 from ..model import Model
 from ..progress import Progress, counted, silent
@@ -123,7 +122,7 @@ class _Batch:
             results.sweep()
             text = f"Made with the napari-ssm model {about.name}, for research, not diagnosis."
             write_bytes(f"{text}\n{about.notice}\n".encode(), results.folder / "NOTICE.txt")
-        results.decisions()  # a review.tsv that can't be read should not wait for the end
+        results.volumes(results.records())  # a table that can't be read should not wait for the end
         planned = counted(list(sources), "Looking for finished scans", progress)
         tasks = {case: task for case in planned if (task := self._task(case, sources[case]))}
         runs: dict[str, str] = {}

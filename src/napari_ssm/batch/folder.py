@@ -12,9 +12,10 @@ from ..archives.fits import load_fit
 from ..fit import COLUMNS
 from ..geometry.mesh import Mesh
 from ..io.decisions import Decision
+from ..io.files import write_bytes
 from ..io.images import write_volume
 from ..io.meshes import write_mesh
-from ..io.records import Record, Rows, digest_of, write_bytes, write_record
+from ..io.records import Record, Rows, digest_of, write_record
 from ..io.results import Results
 from ..io.tables import write_table
 from ..report import write_report

@@ -29,7 +29,8 @@ def fit_pictures(
     ]
     if len({path.stem.casefold() for path in paths}) < len(paths):
         raise SsmError("Two of the images have the same name; fit them into separate folders.")
-    rows: Rows = []
+    fitted, rows = {path.stem for path in paths}, Rows()
+    kept = Results(out).measures(_TABLE, _COLUMNS[2:4], lambda case: case not in fitted)
     for path in counted(paths, "Fitting", progress):
         target = out / f"{path.stem}_outlines.csv"
         try:
@@ -43,7 +44,5 @@ def fit_pictures(
             area = round(abs(mesh.volume), 1) if is_closed(mesh) else ""
             cells = (path.stem, name, area, round(mesh.area, 1), fit.status, fit.note)
             rows.append(dict(zip(_COLUMNS, cells, strict=True)))
-    earlier = Results(out).rows(_TABLE)
-    kept = [row for row in earlier if row["case"] not in {path.stem for path in paths}]
     write_table(out / _TABLE, [*kept, *rows], _COLUMNS)
     return rows

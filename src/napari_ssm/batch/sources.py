@@ -10,8 +10,8 @@ from ..fit import Fit
 from ..fitting import fit_labels, fit_model
 from ..geometry.volume import Structure, Volume
 from ..io import bids
-from ..io.cohort import Case, volumes_in
-from ..io.files import has_suffix, is_dicom
+from ..io.cohort import Case
+from ..io.files import VOLUME_SUFFIXES, files_in, has_suffix, is_dicom
 from ..io.images import read_volume
 from ..io.records import Inputs, digest_of
 from ..model import Model
@@ -93,7 +93,7 @@ def scans_in(path: Path) -> list[Path]:
         return [path]
     if bids.is_dataset(path):
         return bids.t1_scans(path)
-    images = volumes_in(path) or volumes_in(path / "images")
+    images = files_in(path, *VOLUME_SUFFIXES) or files_in(path / "images", *VOLUME_SUFFIXES)
     if not images and not _files_of(path):
         raise SsmError(f"{path}: holds no scan. Folders in it are not searched; name them too.")
     return images or [path]

@@ -6,7 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import SsmError
-from .files import reading, replacing
+from .files import reading
+from .tables import read_json, write_text
 
 DESCRIPTION = "dataset_description.json"
 _T1 = re.compile(r"(sub-[a-zA-Z0-9+]+)(?:_(ses-[a-zA-Z0-9+]+))?((?:_[a-z]+-[a-zA-Z0-9+]+)*)_T1w")
@@ -55,7 +56,7 @@ def holds_derivatives(folder: Path) -> bool:
     if not path.exists():
         return False
     with reading(path, "a BIDS description"):
-        makers = json.loads(path.read_bytes()).get("GeneratedBy", [])
+        makers = read_json(path).get("GeneratedBy", [])
         return any(maker.get("Name", "").strip().lower() == "napari-ssm" for maker in makers)
 
 
@@ -73,10 +74,5 @@ def describe_derivatives(folder: Path) -> None:
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": "napari-ssm", "Version": version("napari-ssm")}],
     }
-    ignored = "\n".join([*_NOT_BIDS, "superseded/"])
-    for name, text in {
-        ".bidsignore": ignored,
-        DESCRIPTION: json.dumps(description, indent=2),
-    }.items():
-        with replacing(folder / name) as temporary:
-            temporary.write_text(f"{text}\n", encoding="utf-8")
+    write_text(folder / ".bidsignore", "\n".join([*_NOT_BIDS, "superseded/", ""]))
+    write_text(folder / DESCRIPTION, json.dumps(description, indent=2) + "\n")

@@ -1,6 +1,7 @@
 """Numbers, levels and empty cells, as people type them into a table."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from ..errors import SsmError
@@ -37,10 +38,13 @@ def _marks(cells: Iterable[str]) -> set[str]:
     return {mark for found in map(_readings, cells) if len(found) == 1 for mark in found}
 
 
-def numbers_in(cells: Sequence[str], table: Iterable[str], what: str) -> dict[str, float] | None:
+def numbers_in(
+    cells: Sequence[str], table: Iterable[str], what: str, or_else: str = ""
+) -> dict[str, float] | None:
     """The value of each cell of a column that is not empty, or None if most are words.
 
-    1,234 is read by the decimal mark of its column, or else by that of the whole `table`.
+    1,234 is read by the decimal mark of its column, or else by that of the whole `table`. `what`
+    names the column in an error, and `or_else` is another remedy for a word among its numbers.
     """
     readings = {cell: _readings(cell) for cell in cells if not is_empty(cell)}
     words = [cell for cell in cells if readings.get(cell) == {}]
@@ -48,8 +52,7 @@ def numbers_in(cells: Sequence[str], table: Iterable[str], what: str) -> dict[st
         return None
     if words:
         raise SsmError(
-            f"{what} has {words[0]!r} among its numbers. Correct or empty that cell, or mark the "
-            "column as a factor with C()."
+            f"{what} has {words[0]!r} among its numbers. Correct or empty that cell{or_else}."
         )
     unsure = [cell for cell, found in readings.items() if len(set(found.values())) > 1]
     marks = (_marks(readings) or _marks(table)) if unsure else set()
@@ -64,8 +67,13 @@ def numbers_in(cells: Sequence[str], table: Iterable[str], what: str) -> dict[st
     return {cell: found.get(mark, min(found.values())) for cell, found in readings.items()}
 
 
+def folded(text: str) -> str:
+    """Without case, and with accents stored one way: macOS and Windows differ in that."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
 def level_key(cell: str) -> tuple[bool, float, str]:
     """Sorts a factor's levels. It is the same for 2 and 2.0, and for Male and male."""
     if re.fullmatch(r"[-+]?[0-9]+([.,][0-9]+)?", cell):
         return False, float(cell.replace(",", ".")), ""
-    return True, 0.0, " ".join(cell.casefold().split())
+    return True, 0.0, " ".join(folded(cell).split())

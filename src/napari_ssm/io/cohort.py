@@ -14,7 +14,7 @@ from ..errors import SsmError
 from ..geometry.mesh import Mesh
 from ..geometry.volume import Grid, LabelMap, Structure, Volume
 from . import layouts
-from .files import VOLUME_SUFFIXES, PathLike, case_name, files_in
+from .files import PathLike, case_name
 from .images import read_grid, read_labels, read_volume
 from .label_tables import chosen, read_structures, table_in
 from .landmarks import Landmarks, checked_landmarks, named_landmarks
@@ -174,11 +174,6 @@ def case_names(paths: Sequence[Path]) -> list[str]:
         if clashes[name.casefold()] > 1:
             raise SsmError(f"{path}: is given twice, or another input would also be '{name}'.")
     return names
-
-
-def volumes_in(folder: Path) -> list[Path]:
-    """The image files in a folder, without hidden ones."""
-    return files_in(folder, *VOLUME_SUFFIXES)
 
 
 def numbered_structures(labels: LabelMap) -> dict[int, Structure]:

@@ -66,7 +66,7 @@ def read_decisions(path: Path) -> dict[str, Decision]:
             )
         else:
             raise SsmError(
-                f"{path}: the decision on {row['case']} is '{word}', not accepted or excluded."
+                f"{path}: the decision on {row['case']} is {word!r}, not accepted or excluded."
             )
         found[row["case"]] = new
     return found

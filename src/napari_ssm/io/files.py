@@ -103,3 +103,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise SsmError(f"{path}: can't be written ({error.strerror or error}).") from error
+
+
+def write_bytes(data: bytes, path: PathLike) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)

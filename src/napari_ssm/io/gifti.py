@@ -11,7 +11,7 @@ from nibabel.gifti import GiftiDataArray, GiftiImage, GiftiMetaData
 
 from ..geometry.mesh import Mesh
 from ..geometry.transforms import Array
-from .files import PathLike, replacing
+from .files import PathLike, write_bytes
 from .limits import MAX_VERTICES, check_count
 
 MAP_SUFFIXES = (".shape.gii", ".func.gii")
@@ -48,8 +48,7 @@ def write_maps(path: PathLike, maps: Mapping[str, Array], structure: str) -> Non
     for array in arrays:
         array.coordsys = None
     image = GiftiImage(meta=GiftiMetaData(_anatomy(structure)), darrays=arrays)
-    with replacing(path) as temporary:
-        temporary.write_bytes(image.to_bytes())
+    write_bytes(image.to_bytes(), path)
 
 
 def read_surface(raw: bytes) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import SsmError
 from ..geometry.transforms import Array, apply
 from ..geometry.volume import Grid
+from .cells import level_key
 from .files import LANDMARK_SUFFIXES, PathLike, has_suffix, reading
 from .images import read_grid
 from .limits import check_coordinates
@@ -146,7 +147,10 @@ def _table(path: Path, space: str | None) -> Landmarks:
             return _columns(path, rows, columns, declared)
     rows = find_table(path, _NAPARI_COLUMNS[1:])
     if rows is None:
-        raise SsmError(f"{path}: no line names the columns x, y and z, or axis-0 to axis-2.")
+        raise SsmError(
+            f"{path}: no line names the columns of points: x, y and z, or axis-0 to axis-2. A "
+            "label table needs rows under index and name."
+        )
     if rows and (axes := sum(key.startswith("axis-") for key in rows[0])) != 3:
         raise SsmError(f"{path}: holds {axes}D points, not 3D.")
     found = _columns(path, rows, _NAPARI_COLUMNS, None)
@@ -195,10 +199,10 @@ def write_landmarks(points: Array, names: Sequence[str], path: PathLike) -> None
 
 def in_one_order(sets: Sequence[Landmarks]) -> list[Array]:
     """Each set's points. One that has the first set's names, in any order, is put in its order."""
-    wanted = list(sets[0].names) if sets else []
+    keys = [list(map(level_key, own.names)) for own in sets]
     return [
-        own.points[[list(own.names).index(name) for name in wanted]]
-        if len(own.names) == len(set(own.names)) and sorted(own.names) == sorted(wanted)
+        own.points[list(map(names.index, keys[0]))]
+        if len(names) == len(set(names)) and sorted(names) == sorted(keys[0])
         else own.points
-        for own in sets
+        for own, names in zip(sets, keys, strict=True)
     ]

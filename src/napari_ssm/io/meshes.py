@@ -15,7 +15,7 @@ from ..geometry.mesh import Mesh, checked
 from ..geometry.transforms import Array
 from ..geometry.volume import Grid
 from . import first, gifti, vtk, vtp
-from .files import MESH_SUFFIXES, PathLike, has_magic, has_suffix, reading, replacing
+from .files import MESH_SUFFIXES, PathLike, has_magic, has_suffix, reading, write_bytes
 from .images import read_grid
 from .limits import MAX_MESH_BYTES, MAX_VERTICES, check_bytes, check_coordinates, check_count
 from .space import ASSUMED, between, check_place
@@ -207,5 +207,4 @@ def write_mesh(
             raw = f"# {title}\n{raw!s}".encode()
         else:
             raw = title.encode().ljust(80) + raw[80:]
-    with replacing(path) as temporary:
-        temporary.write_bytes(raw)
+    write_bytes(raw, path)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..errors import SsmError
 from . import bids
-from .cells import is_empty
+from .cells import folded, is_empty
 from .files import VOLUME_SUFFIXES, case_name, has_suffix
 from .sheets import sheets_as_text
 from .tables import Row, find_table, read_text
@@ -85,7 +85,9 @@ def join(
     owner = person_column or next(iter(_usual(rows[0], _PEOPLE)), column)
     apart = bool(person_column) or owner != column
     used = {n for found in matches.values() for n in found}
-    unused = [_name(row, column, session) for n, row in enumerate(rows) if n not in used]
+    unused = [
+        _name(row, column, session) or "(no name)" for n, row in enumerate(rows) if n not in used
+    ]
     joined = Joined(column, {}, {}, {}, unused)
     for case in cases:
         found = [rows[n] for n in matches.get(case, ())]
@@ -99,7 +101,7 @@ def join(
         elif is_empty(found[0][owner]):
             joined.unmatched[case] = "missing value", f"its {owner} is empty"
         else:
-            stated = found[0][owner].casefold()
+            stated = folded(found[0][owner])
             joined.rows[case] = found[0]
             joined.persons[case] = stated if apart else person_of(case, stated)
     return joined
@@ -124,12 +126,12 @@ def _name(row: Row, column: str, session: str) -> str:
 
 
 def _loose(name: str) -> Key:
-    words = re.findall(r"[^\W\d_]+|\d+", name.casefold())
+    words = re.findall(r"[^\W\d_]+|\d+", folded(name))
     return tuple(word.lstrip("0") or "0" for word in words if word not in ("sub", "ses"))
 
 
 def _strict(name: str) -> str:
-    return re.sub(r"(^|_)(sub|ses)-", r"\1", name.casefold())
+    return re.sub(r"(^|_)(sub|ses)-", r"\1", folded(name))
 
 
 def _starts(case: str, lead: str) -> Iterator[str]:

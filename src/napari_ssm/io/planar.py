@@ -43,7 +43,7 @@ class Drawn:
     def of_shapes(cls, shapes: list[tuple[str, Array]]) -> "Drawn":
         """From napari's shapes, each with its type."""
         if other := {kind for kind, _ in shapes} - {"polygon", "rectangle", "path", "line"}:
-            raise SsmError(f"it holds a shape of the type '{min(other)}'; draw polygons or paths.")
+            raise SsmError(f"it holds a shape of the type {min(other)!r}; draw polygons or paths.")
         if not shapes or min(len(np.unique(points, axis=0)) for _, points in shapes) < 2:
             raise SsmError("it needs polygons or paths of several points.")
         curves = [curve(points, kind in ("polygon", "rectangle")) for kind, points in shapes]
@@ -57,7 +57,7 @@ def picture(pixels: Array, path: Path | None = None) -> Volume:
         pixels = pixels[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)  # as Pillow does
     if pixels.ndim != 2 or pixels.size > MAX_PIXELS:
         raise SsmError(f"{path or 'The image'}: is not one 2D image of up to 50 million pixels.")
-    return Volume(pixels[..., None], np.eye(4), path=path)
+    return Volume(np.nan_to_num(pixels, posinf=0, neginf=0)[..., None], np.eye(4), path=path)
 
 
 def read_picture(path: PathLike) -> Volume:
@@ -65,7 +65,10 @@ def read_picture(path: PathLike) -> Volume:
     from PIL import Image
 
     path = Path(path)
-    with reading(path, "a PNG, TIFF or JPEG image, as 2D models need"), Image.open(path) as image:
+    with (
+        reading(path, "a PNG, TIFF or JPEG image, as 2D models need"),
+        Image.open(path, formats=("PNG", "TIFF", "JPEG")) as image,
+    ):
         if getattr(image, "n_frames", 1) > 1 or image.width * image.height > MAX_PIXELS:
             raise SsmError(f"{path}: is not one 2D image of up to 50 million pixels.")
         return picture(np.asarray(image.convert("F")), path)

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from .files import replacing
+from .files import write_bytes
 
 Rows = list[dict[str, Any]]
 
@@ -55,11 +55,6 @@ def read_record(path: Path) -> Record | None:
 
 def write_record(record: Record, path: Path) -> None:
     write_bytes(record.model_dump_json().encode(), path)
-
-
-def write_bytes(data: bytes, path: Path) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)
 
 
 def digest_of(*paths: Path) -> str:

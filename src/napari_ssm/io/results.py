@@ -1,7 +1,7 @@
 """An output folder: where its files lie, and its lists of cases, structures and volumes."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from filelock import FileLock
 from ..errors import SsmError
 from ..geometry.volume import Structure
 from . import bids
+from .cells import numbers_in
 from .cohort import case_names
 from .decisions import Decision, read_decisions
 from .files import file_safe
@@ -18,6 +19,8 @@ from .label_tables import read_structures, write_structures
 from .records import Record, Rows, read_record
 from .tables import read_table, write_table
 
+_MEASURED = ("volume_mm3", "voxels", "head_size", "quality")
+_STATUSES = ("ok", "review", "edited", "excluded", "failed")
 _UNFINISHED = re.compile(r"\.[0-9a-f]{8}(\..+)?")  # the names that `replacing` writes under
 
 
@@ -61,7 +64,7 @@ class Results:
             }
             if strays:
                 raise SsmError(
-                    f"{path}: '{min(strays)}' is not a case or structure of this folder."
+                    f"{path}: {min(strays)!r} is not a case or structure of this folder."
                 )
         return found
 
@@ -70,6 +73,32 @@ class Results:
         path = self.folder / table
         return read_table(path, ("case", *columns)) if path.exists() else []
 
+    def measures(self, table: str, numbers: Sequence[str], wanted: Callable[[str], bool]) -> Rows:
+        """The wanted cases' rows of a table that is to be written again, as they first were.
+
+        A spreadsheet may have saved it in between.
+        """
+        path, found = self.folder / table, self.rows(table, "structure", *numbers, "status", "note")
+        rows: Rows = [
+            row | {"status": row["status"].lower()} for row in found if wanted(row["case"])
+        ]
+        for row in rows:
+            if not row["case"] or row["status"] not in _STATUSES:
+                raise SsmError(
+                    f"{path}: the row of {row['case']!r} needs a case, and one of the statuses "
+                    f"{', '.join(_STATUSES)}. Correct or delete it."
+                )
+        others = [row[column] for row in rows for column in numbers]
+        for column in numbers:
+            what = f"{path}: the column {column}"
+            values = numbers_in([row[column] for row in rows], others, what)
+            if values is None:
+                raise SsmError(f"{what} holds words, not numbers.")
+            for row in rows:
+                value = values.get(row[column])
+                row[column] = round(value) if value is not None and column == "voxels" else value
+        return rows
+
     def sources(self) -> dict[str, Path]:
         """Each case, and the file that it came from."""
         if not (self.folder / "cases.tsv").exists():
@@ -77,9 +106,11 @@ class Results:
                 f"{self.folder}: has no cases.tsv, so `fit` or `correspond` did not write it."
             )
         rows = self.rows("cases.tsv", "source")
-        for case in (row["case"] for row in rows):
-            if not case or Path(case).name != case:
-                raise SsmError(f"{self.folder / 'cases.tsv'}: '{case}' is not a case's name.")
+        for case, source in ((row["case"], row["source"]) for row in rows):
+            if not case or Path(case).name != case or not source:
+                raise SsmError(
+                    f"{self.folder / 'cases.tsv'}: {case!r} is not a case with a source."
+                )
         return {row["case"]: Path(row["source"]) for row in rows}
 
     def cases(self) -> list[str]:
@@ -94,10 +125,17 @@ class Results:
     def volumes(self, records: Mapping[str, Record]) -> dict[str, Rows]:
         """Each case's rows as they stand after review. One without a record keeps its old rows."""
         decisions, found = self.decisions(), dict[str, Rows]()
-        if unrecorded := set(self.cases()) - set(records):
-            for row in self.rows("volumes.csv", "structure", "status"):
-                if row["case"] in unrecorded:
-                    found.setdefault(row["case"], []).append(row)
+        unrecorded = set(self.cases()) - set(records)
+        if unrecorded and any(row["case"] in unrecorded for row in self.rows("volumes.csv")):
+            names = {s.name for s in self.structures()}
+            for row in self.measures("volumes.csv", _MEASURED, unrecorded.__contains__):
+                whole = row["structure"] in names and row["quality"] is not None
+                if not whole and (row["structure"] or row["status"] != "failed"):
+                    raise SsmError(
+                        f"{self.folder / 'volumes.csv'}: a row of {row['case']} needs a structure "
+                        "of dseg.tsv, and its quality. Correct or delete it."
+                    )
+                found.setdefault(row["case"], []).append(row)
         for case, record in records.items():
             rows = decisions.get(case, Decision()).applied(record.rows, record.surfaces)
             found[case] = [{"case": case, **row} for row in rows]
@@ -128,8 +166,8 @@ class Results:
                 f"{self.folder}: is a cohort, whose dseg.tsv would be lost; choose another."
             )
         if (self.folder / "dseg.tsv").exists():
-            old = [(s.name, s.number) for s in self.structures()]
-            if old != [(s.name, s.number) for s in structures]:
+            old = {s.name: s.number for s in self.structures()}
+            if old != {s.name: s.number for s in structures}:
                 raise SsmError(
                     f"{self.folder}: holds results for other structures; choose another."
                 )
@@ -173,7 +211,7 @@ def worst_first(volumes: Mapping[str, Rows]) -> list[str]:
 
     def rank(case: str) -> tuple[bool, bool, int, int, float]:
         statuses = [row["status"] for row in volumes[case]]
-        dice = [float(row["quality"]) for row in volumes[case] if row.get("quality")]
+        dice = [row["quality"] for row in volumes[case] if row.get("quality")]
         flags = -statuses.count("failed"), -statuses.count("review")
         return set(statuses) == {"excluded"}, bool(dice), *flags, sum(dice) / max(len(dice), 1)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import SsmError
-from .files import reading, replacing
+from .files import reading, replacing, write_bytes
 from .limits import MAX_TEXT_BYTES, check_bytes
 
 Row = dict[str, str]
@@ -73,7 +73,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """Like `find_table`, for a file that must have these columns."""
     rows = find_table(path, required)
     if rows is None:
-        raise SsmError(f"{path}: no line names the columns {' and '.join(required)}.")
+        raise SsmError(f"{path}: no line names the columns {', '.join(required)}.")
     return rows
 
 
@@ -90,13 +90,15 @@ def _record(path: Path, header: list[str], row: list[str]) -> Row:
 
 
 def is_comment(row: Row) -> bool:
-    """Whether it starts with '#', and that is not a spreadsheet's error such as #REF!."""
-    return bool(re.match(r"#(?![A-Z/0]+[!?]|N/A)", next(iter(row.values()))))
+    """Whether it starts with '#', and that is no colour, or an error such as #REF!."""
+    column, cell = next(iter(row.items()))
+    if column in ("color", "colour") and re.fullmatch(r"#\w+", cell):
+        return False
+    return bool(re.match(r"#(?![A-Z/0]+[!?]|N/A)", cell))
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8", newline="")
+    write_bytes(text.encode(), path)
 
 
 def write_table(path: Path, rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> None:

@@ -27,7 +27,7 @@ def write_report(
     failures |= dict.fromkeys(set(results.cases()) - set(order), "Not fitted yet.")
     sizes: dict[str, dict[str, float]] = {s.name: {} for s in results.structures()}
     for row in (row for case in fitted for row in volumes[case] if row.get("volume_mm3")):
-        sizes[row["structure"]][row["case"]] = float(row["volume_mm3"])
+        sizes[row["structure"]][row["case"]] = row["volume_mm3"]
     plots = {name: distribution(values) for name, values in sizes.items() if values}
     decisions = results.decisions()
 
@@ -41,7 +41,7 @@ def write_report(
         for place, case in enumerate(fitted):
             path = results.picture_path(case)
             shown = place < MOST_PICTURES and path.exists()
-            dice = [float(row["quality"]) for row in volumes[case]]
+            dice = [row["quality"] for row in volumes[case]]
             yield {
                 "name": case,
                 "state": state(case),

@@ -99,8 +99,12 @@ def values_of(sample: Sample, formula: Formula) -> list[Values]:
     meanings: dict[str, Mapping[str, float | str]] = {}
     for name in formula.columns:
         cells, what = [row[name] for row in rows], f"{sample.table}: the column {name}"
-        numbers = None if name in formula.factors else numbers_in(cells, others, what)
+        remedy = ", or mark the column as a factor with C()"
+        numbers = None if name in formula.factors else numbers_in(cells, others, what, remedy)
         meanings[name] = numbers or spellings(cells)
+        levels = Counter(meanings[name][cell] for cell in cells if not numbers)
+        if alone := [repr(level) for level, count in levels.items() if count == 1]:
+            sample.notes.append(f"Only one scan has the {name} {alone[0]}; is it mistyped?")
         codes = set((numbers or {}).values())
         if 2 < len(codes) <= 6 and all(code.is_integer() for code in codes):
             sample.notes.append(f"{name} is taken as a number; if it is a code, write C({name}).")

@@ -7,8 +7,8 @@ from ..errors import SsmError
 from ..io.files import PathLike, file_safe, replacing
 from ..io.gifti import write_maps
 from ..io.meshes import write_mesh
-from ..io.records import Rows, write_bytes
-from ..io.tables import write_table
+from ..io.records import Rows
+from ..io.tables import write_table, write_text
 from .analysis import FILE, Analysis, load_analysis, save_analysis
 
 _LEFT_OUT = ("case", "structure", "group", "reason", "details")
@@ -46,7 +46,7 @@ def write_analysis(analysis: Analysis, folder: PathLike) -> None:
         keys = [*max(rows, key=len), *(key for row in rows for key in row)]
         write_table(folder / file, rows, list(dict.fromkeys(keys)))
     write_table(folder / "left_out.csv", analysis.left_out, _LEFT_OUT)
-    write_bytes("\n".join([*analysis.notes, ""]).encode(), folder / "analysis.txt")
+    write_text(folder / "analysis.txt", "\n".join([*analysis.notes, ""]))
     names = iter(_figures(analysis))
     for figure in (figure_of(analysis, effect) for effect in analysis.effects):
         for name in (next(names), next(names)):
