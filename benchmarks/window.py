@@ -75,6 +75,10 @@ def run(given):
             for step in range(80, 120):
                 note(title, lambda step=step: viewer.dims.set_current_step(0, step))
 
+        blank = np.zeros(layers.grid.shape, np.uint8)
+        plain = stalls(lambda: (viewer.add_labels(blank, units=("mm",) * 3), QTest.qWait(500)))
+        times["napari alone adds a Labels layer: longest stall"] = [1000 * plain[1]]
+
         viewer.layers.clear()
         explorer = open_panel(viewer, "Shape model")
         explorer.open("deep-brain")

@@ -21,7 +21,7 @@ from ..io.files import case_name
 from ..io.images import read_volume
 from ..model import About, Model
 from ..progress import Progress
-from . import space
+from . import space, views
 from .controls import Question, ask_file, ask_folder
 from .fit_layers import FitLayers
 from .session import Session
@@ -67,7 +67,7 @@ class FitSessions:
 
         def add(first: Layer, *rest: Layer) -> None:
             if self._waiting is layers:
-                self._viewer.add_layer(first)
+                views.add_unselected(self._viewer, first)
                 if rest:
                     QTimer.singleShot(1, lambda: add(*rest))
 

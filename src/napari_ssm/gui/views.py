@@ -61,6 +61,15 @@ def show_alone_flat(viewer: ViewerModel, layer: Layer) -> None:
     viewer.scene.camera.zoom = 0.7 * float(np.min(viewer.canvas.size / (high - low)[-2:]))
 
 
+def add_unselected(viewer: ViewerModel, layer: Layer) -> None:
+    """Selecting it would swap the layer controls, which takes a third of the time."""
+    viewer.layers._activate_on_insert = False
+    try:
+        viewer.add_layer(layer)
+    finally:
+        viewer.layers._activate_on_insert = True
+
+
 def set_visible(layer: Layer, visible: bool) -> None:
     """napari slices a layer and rebuilds the scene on each assignment, even of the same value."""
     if layer.visible != visible:
