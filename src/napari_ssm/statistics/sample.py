@@ -93,7 +93,8 @@ def values_of(sample: Sample, formula: Formula) -> list[Values]:
         if not result.meshes:
             del sample.results[case]
     if not sample.results:
-        raise SsmError(" ".join(["No scan is left to analyse.", *counts(sample.left_out)]))
+        first = [f"For {row['case']}: {row['details']}" for row in sample.left_out[:1]]
+        raise SsmError(" ".join(["No scan is left to analyse.", *counts(sample.left_out), *first]))
     rows = [sample.cells[case] for case in sample.results]
     others = [cell for row in rows for name, cell in row.items() if name != HEAD_SIZE]
     meanings: dict[str, Mapping[str, float | str]] = {}
