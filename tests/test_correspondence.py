@@ -7,6 +7,7 @@ import trimesh
 from shapes import ball, egg
 
 import napari_ssm as ssm
+from napari_ssm.correspondence.shapes import Shapes, shapes_of
 from napari_ssm.geometry.distances import dice
 from napari_ssm.geometry.mesh import Mesh
 from napari_ssm.geometry.raster import mask_of
@@ -154,3 +155,14 @@ def test_two_exchanged_labels_and_swapped_twins_are_named():
     cases["3"] = {name: mesh.moved(MIRROR) for name, mesh in cases["3"].items()}
     (line,) = ssm.Shapes(cases).checked().findings(mirror=True)
     assert line.startswith("Skipped 3") and "swapped" in line
+
+
+def test_every_mirrored_hippocampus_is_found(data):
+    """Its posterior part alone is not far from symmetric."""
+    cohort = ssm.read_cohort(data / "hippocampus/train").only(["Hippocampus-posterior"])
+    shapes = shapes_of(replace(cohort, cases=cohort.cases[:30]))
+    planted = list(shapes.cases)[::7]
+    cases = dict(shapes.cases)
+    cases |= {c: {n: mesh.moved(MIRROR) for n, mesh in cases[c].items()} for c in planted}
+    assert not shapes.mirrored
+    assert Shapes(cases, 1.0).checked().mirrored == set(planted)

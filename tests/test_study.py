@@ -192,3 +192,11 @@ def test_the_worked_study_runs(model_file, tmp_path, monkeypatch):
     names = {}
     exec(python, names)
     assert names["person"].volumes[1]["z"] < -1.5
+
+
+def test_a_mistyped_group_is_refused_unless_it_is_said_to_be_a_level(study, tmp_path):
+    table = tmp_path / "typed.csv"
+    table.write_text((study / "people.csv").read_text().replace("control", "contorl", 1))
+    with pytest.raises(ssm.SsmError, match=r"typed\.csv.*'contorl' once, beside 'control'"):
+        ssm.analyse(study, table, "group", options=QUICK)
+    assert "F" in ssm.analyse(study, table, "C(group)", options=QUICK).maps["Egg"]

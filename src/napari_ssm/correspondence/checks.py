@@ -17,10 +17,10 @@ Cases = Mapping[str, Mapping[str, Mesh]]
 _LEAST_CASES = 3  # to tell which of them is the odd one
 _SIZE_FACTORS = (5.0, 15.0)  # of volume; the wider one holds where the cohort itself varies much
 _MISPLACED = 0.3  # of the layout's width
-_MIRRORED = 0.82  # the share of its gap that a case must come down to in the mirror
-_HANDED = (
-    0.12  # the least log of that share, either way, in nine tenths of a cohort that has a hand
-)
+# A case's gain is its gap to the others in the mirror, over its gap as it is.
+_MIRRORED = 0.92  # a gain under this marks a mirror image; no real case has been seen under 0.99
+_SURELY_UNMIRRORED = 1.22
+_HANDED = 0.12  # the least log of the gain, either way, in nine tenths of a cohort with a hand
 _EXCHANGED = 0.75
 _REFERENCES = 3
 
@@ -163,7 +163,7 @@ def handedness(
     swapped = {
         case: cause
         for case, cause in named.items()
-        if cause and not (few and gains[case] > 1 / _MIRRORED)  # which is only turned round
+        if cause and not (few and gains[case] > _SURELY_UNMIRRORED)  # which is only turned round
     }
     handed = np.quantile(np.abs(np.log(list(gains.values()))), 0.1, method="lower") > _HANDED
     if 2 * len(swapped) >= len(cases) or not handed or len(cases) < _LEAST_CASES:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -103,13 +104,26 @@ def values_of(sample: Sample, formula: Formula) -> list[Values]:
         remedy = ", or mark the column as a factor with C()"
         numbers = None if name in formula.factors else numbers_in(cells, others, what, remedy)
         meanings[name] = numbers or spellings(cells)
-        levels = Counter(meanings[name][cell] for cell in cells if not numbers)
-        if alone := [repr(level) for level, count in levels.items() if count == 1]:
-            sample.notes.append(f"Only one scan has the {name} {alone[0]}; is it mistyped?")
+        if not numbers:
+            levels = Counter(str(meanings[name][cell]) for cell in cells)
+            sample.notes += _lone_levels(levels, what, name, name in formula.factors)
         codes = set((numbers or {}).values())
         if 2 < len(codes) <= 6 and all(code.is_integer() for code in codes):
             sample.notes.append(f"{name} is taken as a number; if it is a code, write C({name}).")
     return [{name: meanings[name][row[name]] for name in formula.columns} for row in rows]
+
+
+def _lone_levels(levels: Counter[str], what: str, name: str, meant: bool) -> list[str]:
+    """A note on a level that one scan has. One that is nearly a common level is refused."""
+    alone = [level for level, count in levels.items() if count == 1]
+    common = {level.casefold(): level for level, count in levels.items() if count > 2}
+    for level in alone:
+        if not meant and (near := get_close_matches(level.casefold(), common, 1, 0.75)):
+            raise SsmError(
+                f"{what} has {level!r} once, beside {common[near[0]]!r}. Correct it if it is "
+                f"mistyped; if it is a level of its own, write C({name})."
+            )
+    return [f"Only one scan has the {name} {level!r}; is it mistyped?" for level in alone[:1]]
 
 
 def spellings(cells: Sequence[str]) -> dict[str, str]:
