@@ -12,6 +12,12 @@ from napari_ssm.geometry.surfacing import label_surface
 from napari_ssm.geometry.transforms import translation, unit
 
 SHIFTS_MM, HELD = (2, 3, 4, 6, 8, 10), 0.05
+WITH = {
+    "--features gabor": {"features": "gabor"},
+    "--sampling patch": {"sampling": "patch"},
+    "--clusters 40": {"clusters": 40},
+    "--refine": {"refine": True},
+}
 
 
 def with_meshes(fit, meshes):
@@ -56,11 +62,15 @@ def measured(title, model, scans, training):
 
 def run(given):
     scans, rows, trained = list(cases(given, "hippocampus")), [], []
-    for name in (*CATALOGUE, "aam"):
-        options = ssm.TrainOptions(appearance=name)
+    choices = {f"`{name}`": {"appearance": name} for name in (*CATALOGUE, "aam")}
+    choices |= {
+        f"`mahalanobis {flag}`": {"appearance": "mahalanobis", **x} for flag, x in WITH.items()
+    }
+    for title, chosen in choices.items():
+        options = ssm.TrainOptions(**chosen)
         cohort = given.data / "hippocampus/train"
         _, cpu = timed(lambda c=cohort, o=options: trained.append(ssm.train_model(c, o)))
-        fits, row = measured(f"`{name}`", trained[-1], scans, f"{cpu:.0f}")
+        fits, row = measured(title, trained[-1], scans, f"{cpu:.0f}")
         rows.append(row)
     placed = [with_meshes(fit, trained[-1].shape.meshes()) for fit in fits]
     rows.insert(0, ("The placed mean shape", *scored(placed, scans), "", "", ""))

@@ -204,3 +204,16 @@ def test_random_edits_undos_and_reloads_keep_everything_in_agreement(
             assert row["voxels"] == pytest.approx(row["volume_mm3"] or 0, abs=25, rel=0.03)
         if rng.random() < 0.3:
             assert same_fit(editor.undo(), before) and editor.redo() is fit
+
+
+@pytest.mark.parametrize("slices", [1, 3])
+def test_erasing_right_through_a_structure_takes_only_what_was_erased(editor, fitted, slices):
+    own = np.argwhere(fitted.labels.data == 1)
+    axis = np.ptp(own, axis=0).argmax()
+    first = int(np.quantile(own[:, axis], 0.6))
+    cut = own[(first <= own[:, axis]) & (own[:, axis] < first + slices)]
+    fit = editor.paint(cut, 0)
+    assert not fit.labels.data[tuple(cut.T)].any()
+    left = len(own) - len(cut)
+    assert np.count_nonzero(fit.labels.data == 1) == pytest.approx(left, rel=0.01)
+    assert fit.volumes_mm3["Bean"] == pytest.approx(left * fit.grid.voxel_mm3, rel=0.02)

@@ -80,12 +80,12 @@ class Mouse:
         x, y, _, w = self.canvas.view.scene.node_transform(self.canvas.view.parent).map(shown)
         return QPointF(x / w, y / w)
 
-    def send(self, kind, point):
+    def send(self, kind, point, held=Qt.MouseButton.LeftButton):
         if kind == QEvent.Type.MouseButtonPress:
             QTest.qWait(150)  # lets the layout and the camera settle
         left, none = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
         button = none if kind == QEvent.Type.MouseMove else left
-        held = none if kind == QEvent.Type.MouseButtonRelease else left
+        held = none if kind == QEvent.Type.MouseButtonRelease else held
         event = QMouseEvent(
             kind, self.pixel(point), self.pixel(point), button, held, Qt.KeyboardModifier.NoModifier
         )

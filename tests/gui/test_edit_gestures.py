@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtTest import QTest
 from shapes import gap, same_fit
 
@@ -148,3 +148,20 @@ def test_naparis_polygon_tool_paints_too(widget, session, mouse):
     labels._overlays["polygon"].add_polygon_to_labels(labels)
     QTest.qWait(50)
     assert np.count_nonzero(session.fit.labels.data != before.labels.data) > 20
+
+
+def test_a_right_button_stroke_that_is_left_open_is_kept(widget, session, mouse):
+    start, end = on_contour(widget, "Axial", 5)
+    first = session.fit
+    widget.edit.paint_button.native.click()
+    QTest.qWait(150)
+    QTest.mouseClick(
+        mouse.canvas.native, Qt.MouseButton.RightButton, pos=mouse.pixel(start).toPoint()
+    )
+    mouse.send(QEvent.Type.MouseMove, end, held=Qt.MouseButton.RightButton)
+    QTest.qWait(100)
+    stroke = session.layers.labels.data != first.labels.reoriented("IPL").data
+    assert session.fit is first and stroke.any()
+    session.layers.labels.mode = "pan_zoom"
+    assert session.fit.quality["Bean"].status == "edited"
+    assert session.fit.labels.reoriented("IPL").data[stroke].all()

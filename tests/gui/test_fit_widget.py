@@ -219,10 +219,12 @@ def test_unsaved_edits_are_offered_back_after_they_were_lost(
     assert same_fit(widget.session.fit, edited)
 
 
-def test_closing_asks_about_unsaved_edits(session, monkeypatch, tmp_path):
+def test_closing_asks_about_unsaved_edits(viewer, session, monkeypatch, tmp_path):
     answer = QMessageBox.StandardButton
     edited = pin(session)
     monkeypatch.setattr(closing, "ask_target", lambda *_: tmp_path / "a.ssmfit")
+    monkeypatch.setattr(QMessageBox, "question", lambda *_: answer.Cancel)
+    assert not viewer.window._qt_window.close(quit_app=True)  # File > Exit
     for given, closes in ((answer.Cancel, False), (answer.Save, True)):
         monkeypatch.setattr(QMessageBox, "question", lambda *_, given=given: given)
         assert closing.may_close(session) == closes
@@ -280,3 +282,15 @@ def test_a_scan_is_fitted_while_the_view_is_3d(viewer, widget, wait):
     widget.fit_button.native.click()
     wait(widget)
     assert widget.session.layers.surfaces.visible
+
+
+def test_a_fit_and_a_model_take_turns_on_screen(qtbot, viewer, widget, session, wait, model_file):
+    other = open_panel(viewer, "Shape model")
+    other.open(model_file)
+    wait(other)
+    assert [layer for layer in viewer.layers if layer.visible] == [other.explorer.layer]
+    other.explorer.animate.value = True
+    widget.view_buttons["Axial"].native.click()
+    qtbot.waitUntil(lambda: not other.explorer.animate.value)
+    own = session.scan, session.layers.labels, session.layers.contours, session.layers.pins
+    assert tuple(layer for layer in viewer.layers if layer.visible) == own

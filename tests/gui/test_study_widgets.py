@@ -61,7 +61,7 @@ def test_a_cohort_is_reviewed_by_keys(viewer, qtbot, mouse, model, out, tilted_s
     assert [ssm.Review(out).verdict(case) for case in order[:3]] == ["accepted", "excluded", ""]
     assert len(ssm.load_fit(out / f"{order[2]}.ssmfit").pins) == 1
     statuses = [row["status"] for row in rows(out / "volumes.csv") if row["case"] == order[2]]
-    assert statuses == ["edited", "excluded"]
+    assert statuses == ["edited", "excluded"] == [cells[3] for cells in widget.edit.table.data]
     assert "1 accepted" in (out / "report.html").read_text(encoding="utf-8")
     for by in (1, -1):
         widget.step(by)

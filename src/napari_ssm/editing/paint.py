@@ -18,6 +18,8 @@ from ..shape.deform import along_normals
 from ..shape.freeform import FreeForm
 
 _STEPS = ((8, 10.0), (6, 3.0), (4, 1.0), (3, 0.3), (2, 0.1), (2, 0.1))  # reach, stiffness
+_CRUMB = 8  # voxels
+_AROUND = np.ones((3, 3, 3), bool)
 
 
 def merged(painted: Array, paint: Array, voxels: Array, numbers: Array) -> tuple[Array, Array]:
@@ -46,10 +48,28 @@ def out_of_reach(mesh: Mesh, grid: Grid, flat: Array, own: Array) -> int:
     return int(np.count_nonzero(np.abs(nearest_on(mesh, wrong).signed_mm) > grid.spacing.max()))
 
 
+def _in_one_piece(before: Array, after: Array) -> Array:
+    """What a surface should hold: no painted islands, and no crumbs that erasing left.
+
+    A larger part that was cut off stays, since nobody erased it; the surface spans the cut.
+    """
+    pieces, count = ndimage.label(after, _AROUND)
+    sizes = np.bincount(pieces[before & after], minlength=count + 1)
+    main = 1 + (sizes + np.bincount(pieces.ravel()) * 1e-9)[1:].argmax()
+    at_cut = np.isin(
+        np.arange(count + 1), pieces[ndimage.binary_dilation(before & ~after, _AROUND)]
+    )
+    whole = ((sizes > _CRUMB * at_cut)[pieces]) | (pieces == main)
+    for piece in {*np.flatnonzero(at_cut & (sizes > _CRUMB)).tolist()} - {main}:
+        across = sum(ndimage.distance_transform_edt(pieces != one) for one in (main, piece))
+        whole |= before & (across <= np.min(across) + 1.5)
+    return whole
+
+
 def following(mesh: Mesh, free_form: FreeForm, grid: Grid, flat: Array, own: Array) -> Mesh:
     """The mesh moved to take in the voxels marked `own`, and to leave out the others.
 
-    Only vertices near a change move. Islands and holes are left to the label map.
+    Only vertices near a change move. Islands, holes and cuts are left to the label map.
     """
     voxels, size = _voxels(grid, flat), float(grid.spacing.max())
     box = grid.box(np.vstack([mesh.vertices, apply(grid.affine, voxels)]), 4 * size)
@@ -59,9 +79,7 @@ def following(mesh: Mesh, free_form: FreeForm, grid: Grid, flat: Array, own: Arr
     after[tuple((voxels - [s.start for s in box]).T)] = own
     if np.array_equal(before, after) or not after.any():
         return mesh
-    pieces, count = ndimage.label(after, np.ones((3, 3, 3)))
-    kept = np.bincount(pieces[before], minlength=count + 1) + np.bincount(pieces.ravel()) * 1e-9
-    after = ndimage.binary_fill_holes(pieces == 1 + kept[1:].argmax())
+    after = ndimage.binary_fill_holes(_in_one_piece(before, after))
     if np.array_equal(before, after):
         return mesh
 

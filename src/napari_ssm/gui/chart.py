@@ -12,6 +12,7 @@ from magicgui.widgets import Container
 from napari.components import ViewerModel
 from napari.utils.theme import get_theme
 from psygnal import Signal
+from qtpy.QtCore import QEvent
 from qtpy.QtGui import QImage, QPainter
 from qtpy.QtWidgets import QWidget
 
@@ -78,10 +79,10 @@ class Chart(Container):
 
 class _Canvas(QWidget):
     def __init__(
-        self, resized: Callable[[], None], pressed: Callable[[float, float], None]
+        self, outdated: Callable[[], None], pressed: Callable[[float, float], None]
     ) -> None:
         super().__init__()
-        self._resized, self._pressed = resized, pressed
+        self._outdated, self._pressed = outdated, pressed
         self.pixels: Array = np.zeros((1, 1, 4), np.uint8)
 
     def paintEvent(self, _: Any) -> None:
@@ -91,7 +92,11 @@ class _Canvas(QWidget):
         painter.end()
 
     def resizeEvent(self, _: Any) -> None:
-        self._resized()
+        self._outdated()
+
+    def changeEvent(self, event: Any) -> None:
+        if event.type() == QEvent.Type.StyleChange:  # a new theme
+            self._outdated()
 
     def mousePressEvent(self, event: Any) -> None:
         place, (height, width, _) = event.position(), self.pixels.shape

@@ -1,4 +1,4 @@
-"""Asking about unsaved edits when the user closes the window."""
+"""Asking about unsaved edits when the user closes the window, or exits."""
 
 from __future__ import annotations
 
@@ -27,15 +27,17 @@ class _CloseGuard(QObject):
         window.installEventFilter(self)
 
     def eventFilter(self, window: Any, event: Any) -> bool:
-        if event.type() != QEvent.Type.Close or not event.spontaneous():
+        if event.type() != QEvent.Type.Close or not (event.spontaneous() or window._quit_app):
             return False
         if all(may_close(session) for session in self._workspace.sessions):
             return False
+        window._quit_app = False  # which File > Exit sets
         event.ignore()
         return True
 
 
 def may_close(session: Session) -> bool:
+    session.gestures.finish_stroke()
     if not session.unsaved:
         return True
     question = f"Save the edits of {suggested_path(session).stem}?"

@@ -134,6 +134,11 @@ class CorrespondenceWidget(Panel):
         steps = np.zeros((len(cases), len(size)))
         if not self.overlay.value:
             steps[:, down], steps[:, across] = np.divmod(np.arange(len(cases)), columns)
+        if depth:  # so that the rows fill from the screen's left
+            ahead, up = (np.eye(3)[2 - axis] for axis in (depth[0], down))
+            steps[:, across] *= -np.cross(ahead, up)[2 - across]
+        else:
+            steps *= -1
         shapes = (joined(found.aligned(case).values()) for case in cases)
         mesh = joined(
             shape.moved(translation(-1.25 * size * step))

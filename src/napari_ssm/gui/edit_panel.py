@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -11,6 +11,8 @@ import numpy as np
 from magicgui.widgets import CheckBox, Container, FloatSpinBox, PushButton
 from napari.components import ViewerModel
 from napari.layers import Layer
+from psygnal import Signal
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 
 from ..batch.review import save_in_place
@@ -32,20 +34,30 @@ from .controls import (
 )
 from .session import Session
 from .side_views import SideView
+from .space import kept
 from .tasks import Tasks
 
-_STATUS_COLOURS = {"review": "#e69500", "failed": "#f0443a", "edited": "#3d9be9"}
+_STATUS_COLOURS = {
+    "review": "#e69500",
+    "failed": "#f0443a",
+    "edited": "#3d9be9",
+    "excluded": "grey",
+}
 _MODES = 3
 
 
 class EditPanel(Container):
+    tool_chosen = Signal()
+
     def __init__(self, viewer: ViewerModel, tasks: Tasks) -> None:
         self._viewer, self._tasks = viewer, tasks
         self.session: Session | None = None
         self.table = table(
             "Click a row to go to that structure. Dice is predicted, not measured.", 175
         )
+        self.table.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # it would swallow the keys
         self.note = Text()
+        self._excluded: Collection[str] = ()
         self.pin_button = button(
             "Pin", "Click where the border really is.", partial(self._tool, "pins", "add")
         )
@@ -155,6 +167,12 @@ class EditPanel(Container):
             self._recolour()
             self._refresh()
 
+    def mark_excluded(self, names: Collection[str]) -> None:
+        if names != self._excluded:
+            self._excluded = names
+            if self.session:
+                self._refresh()
+
     def view_buttons(self) -> dict[str, PushButton]:
         return {
             view: button(view, f"Show the {view} view.", partial(self.show_view, view))
@@ -162,7 +180,13 @@ class EditPanel(Container):
         }
 
     def show_view(self, view: str) -> None:
+        covered = any(x.visible and kept(x, "alone") for x in self._viewer.layers)
+        if self.session and covered:  # by another widget's result
+            self.session.layers.add_to_viewer(self.session.scan)
         views.show(self._viewer, view)
+        if self.session and covered:
+            self.session.cursor = self.session.fit.centre
+            self.session.zoom_to_fit()
         if self.session:
             self.session.move_cursor(self.session.cursor, look=True)
 
@@ -179,6 +203,7 @@ class EditPanel(Container):
     def save(self, path: Path | None = None) -> None:
         if (session := self.session) is None:
             return
+        session.gestures.finish_stroke()
         fit, target = session.fit, path or ask_target("Save the fit", suggested_path(session))
         if target is not None:
 
@@ -209,6 +234,8 @@ class EditPanel(Container):
 
     def _tool(self, part: str, mode: str) -> None:
         if self.session:
+            self.tool_chosen.emit()
+            self.session.gestures.finish_stroke()
             if part == "labels":  # the brush works on a slice
                 self._viewer.dims.ndisplay = 2
             self.session.layers.add_to_viewer(self.session.scan)
@@ -247,7 +274,7 @@ class EditPanel(Container):
                 name + " (locked)" * (name in fit.edits.locked),
                 f"{fit.volumes_mm3[name]:.0f}" if name in fit.volumes_mm3 else "",
                 f"{quality.dice:.2f}",
-                quality.status,
+                "excluded" if name in self._excluded else quality.status,
             )
             for name, quality in fit.quality.items()
         ]
@@ -255,8 +282,8 @@ class EditPanel(Container):
         for index, quality in enumerate(fit.quality.values()):
             cell = self.table.native.item(index, 3)
             cell.setToolTip(f"<p>{escape(quality.note)}</p>" if quality.note else "")
-            if quality.status in _STATUS_COLOURS:
-                cell.setForeground(QColor(_STATUS_COLOURS[quality.status]))
+            if cell.text() in _STATUS_COLOURS:
+                cell.setForeground(QColor(_STATUS_COLOURS[cell.text()]))
         enable(self.undo_button, "" if editor.can_undo else "There is no edit to undo.")
         enable(self.redo_button, "" if editor.can_redo else "There is no edit to redo.")
         self.save_button.text = "Save edits…" if self.session.unsaved else "Save…"

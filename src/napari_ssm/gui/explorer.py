@@ -54,7 +54,7 @@ class Explorer(Container):
         self.hide()
         self._timer = QTimer(self.native)
         self._timer.timeout.connect(self._swing)
-        self.animate.changed.connect(lambda on: self._timer.start(40) if on else self._timer.stop())
+        self.animate.changed.connect(self._on_animate)
         self.first.changed.connect(self._on_first)
         self.charts.picked.connect(self.show_case)
         for n, slider in enumerate(self.sliders):
@@ -98,8 +98,15 @@ class Explorer(Container):
         if self.model:
             self.set_scores(self.model.shape.sample(self._rng))
 
+    def _on_animate(self, on: bool) -> None:
+        self._timer.stop()
+        if on:
+            self._draw()
+            self._timer.start(40)
+
     def _swing(self) -> None:
-        if self.layer not in self._viewer.layers or not len(self.scores):
+        seen = self.layer is not None and self.layer in self._viewer.layers and self.layer.visible
+        if not (seen and self.native.isVisible() and len(self.scores)):
             self.animate.value = False
             return
         self.scores[self._moving] = LIMIT_SD * np.sin(2 * np.pi * time.monotonic() / _PERIOD_S)
@@ -108,7 +115,9 @@ class Explorer(Container):
     def _draw(self, points: Array | None = None) -> None:
         if (model := self.model) is None:
             return
-        points = model.shape.instance(self.scores) if points is None else points
+        if points is None:
+            points = model.shape.instance(self.scores)
+            self.charts.unmark()
         if self.layer is None or self.layer not in self._viewer.layers:
             self.layer = _layer_of(model, points, space.lattice(self._viewer.layers))
         elif isinstance(self.layer, Shapes):

@@ -82,7 +82,7 @@ class FitLayers:
         self._switch()
         viewer.dims.events.point.connect(self._draw)
         viewer.dims.events.order.connect(self._draw)
-        viewer.dims.events.ndisplay.connect(self._switch)
+        viewer.dims.events.ndisplay.connect(self._follow_view)
         for layer in (self.surfaces, self.contours):
             layer.events.visible.connect(self._draw)
 
@@ -197,7 +197,12 @@ class FitLayers:
             )
         self.contours.colorbar.visible = self.surfaces.colorbar.visible = self.by_sigma
 
-    def _switch(self, _: object = None) -> None:
+    def _follow_view(self, _: object) -> None:
+        """Layers that have all been hidden, as for another widget's result, stay so."""
+        if any(layer.visible for layer in self.all):
+            self._switch()
+
+    def _switch(self) -> None:
         """Surfaces are specks on a slice, and labels would hide them in 3D."""
         flat = self.viewer.dims.ndisplay == 2
         for layer, wanted in zip(self.all, (flat, not flat, flat, True), strict=True):

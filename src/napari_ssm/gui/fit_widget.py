@@ -111,6 +111,7 @@ class FitWidget(Panel):
 
         self._sessions.activated.connect(self._on_activated)
         self.scan.changed.connect(self._on_scan)
+        self.edit.tool_chosen.connect(self.stepper.finish)
         self.listen(viewer.layers.selection.events.active, self._sessions.follow_selection)
         for control in (self.scan, self.model, self.source):
             control.changed.connect(self.refresh)

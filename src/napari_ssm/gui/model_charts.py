@@ -38,6 +38,11 @@ class ModelCharts(Container):
                 self.kind.value = "scores" if model.population else "variance"
         self._draw()
 
+    def unmark(self) -> None:
+        if self._case >= 0:
+            self._case = -1
+            self._draw()
+
     def _kinds(self, _: object) -> list[tuple[str, str]]:
         population = self._model and self._model.population
         kinds = ["variance"] + ["scores"] * bool(population)

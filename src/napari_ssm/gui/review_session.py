@@ -26,6 +26,7 @@ class ReviewSession(Session):
         )
 
     def take(self, loaded: Loaded) -> None:
+        self.gestures.finish_stroke()
         self.loaded, self.editor, self._saved = loaded, loaded.editor, loaded.editor.fit
         self._place = 0
         self._show_scan()

@@ -164,6 +164,7 @@ class ReviewWidget(Panel):
             review = self.desk.review
             without = review.decision(self.case).without
             is_out = self.edit.selected in without
+            self.edit.mark_excluded(without)
             self.structure_button.text = f"{'Restore' if is_out else 'Exclude'} structure"
             done, total = len(self._decided), len(review.cases)
             lines = [f"{done} of {total} decided." if done < total else f"All {total} are decided."]

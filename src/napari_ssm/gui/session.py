@@ -74,6 +74,7 @@ class Session:
 
     def edit(self, action: Callable[[Editor], object]) -> None:
         """Make an edit and show it. One that is refused puts the layers back as they were."""
+        self.gestures.finish_stroke()
         try:
             action(self.editor)
         except SsmError as error:

@@ -88,7 +88,7 @@ def against_norm(
         f"{who} against {len(rows) - 1} controls ({controls or 'everyone else'}), adjusted for "
         f"{', '.join(map(title, model.terms)) or 'nothing'}. For research, not diagnosis.",
         "About 5% of a control's surface lies beyond z = ±2. p_fwe is the share of people with a "
-        f"place as extreme anywhere, so it can't be much under 1/{len(rows)}.",
+        f"place as extreme anywhere, so it can't be under 1/{len(rows)}.",
         *outside,
         *design.notes,
         *counts(left_out),
@@ -179,14 +179,16 @@ def _outside(rows: Sequence[Values], index: int, who: str) -> list[str]:
 def _maps(one: Tested) -> dict[str, Array]:
     model = one.test.model
     z = -np.sign(model.heights) * special.ndtri(np.maximum(model.p / 2, 1e-300))
-    return {"z": z, "deviation_mm": model.effects[0], "p_fwe": one.p.fwe}
+    # With covariates, shuffles give smaller values than the person's rank among all can justify.
+    p_fwe = np.maximum(one.p.fwe, 1 / len(one.test.persons))
+    return {"z": z, "deviation_mm": model.effects[0], "p_fwe": p_fwe}
 
 
 def _summary(one: Tested) -> dict[str, Any]:
     maps, areas = _maps(one), one.mean.vertex_areas
     z, peak = maps["z"][:-1], np.abs(maps["z"][:-1]).argmax()
     return {
-        "min_p_fwe": float(one.p.fwe[:-1].min()),
+        "min_p_fwe": float(maps["p_fwe"][:-1].min()),
         "peak_z": float(z[peak]),
         "peak_vertex": int(peak),
         "peak_deviation_mm": float(maps["deviation_mm"][peak]),
@@ -204,5 +206,5 @@ def _volume(name: str, one: Tested, own_mm3: float) -> dict[str, Any]:
         "expected_mm3": own_mm3 - float(one.test.model.effects[0, -1]),
         "z": z,
         "percentile": float(100 * special.ndtr(z)),
-        "p_fwe": float(one.p.fwe[-1]),
+        "p_fwe": float(_maps(one)["p_fwe"][-1]),
     }

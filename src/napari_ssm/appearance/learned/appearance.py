@@ -70,7 +70,8 @@ class Learned:
         if not find_spec("torch"):
             raise SsmError(
                 "Training the learned appearance needs the train extra (pip install '.[train]' "
-                "in the project's folder). Or choose --appearance mahalanobis."
+                "in the project's folder). Or choose --appearance mahalanobis; in napari it is "
+                "under Advanced."
             )
 
     @classmethod
