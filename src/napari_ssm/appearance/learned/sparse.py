@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numba import njit
 
 from ...geometry.transforms import Array
 from .wiring import through_unet
 
-_ROWS = 512  # voxels in one product, so that their gathered neighbours stay in the cache
+_ROWS = 128  # voxels in one product, so that their gathered neighbours stay in the cache
 _NORM_EPSILON = 1e-5
 
 Layers = Mapping[str, tuple[Array, Array]]
@@ -52,7 +53,7 @@ class Cells:
 
     @cached_property
     def _numbers(self) -> Array:
-        numbers = np.zeros(np.add(self.mask.shape, 2), np.int32)
+        numbers = np.zeros(np.add(self.mask.shape, 2), np.uint32)
         numbers[1:-1, 1:-1, 1:-1][self.mask] = np.arange(1, len(self.voxels) + 1)
         return numbers
 
@@ -60,12 +61,16 @@ class Cells:
         """The (m, size³) numbers of the voxels in cubes with these lowest corners."""
         strides = np.array(self._numbers.strides) // self._numbers.itemsize
         starts, taps = (corners + 1) @ strides, np.indices([size] * 3).reshape(3, -1).T @ strides
-        rows = np.empty((len(starts), len(taps)), np.int32)
+        rows = np.empty((len(starts), len(taps)), np.uint32)
         for n in range(0, len(rows), _ROWS):
             self._numbers.take(
                 starts[n : n + _ROWS, None] + taps, None, rows[n : n + _ROWS], "clip"
             )
         return rows
+
+    @cached_property
+    def themselves(self) -> Array:
+        return self.rows(self.voxels, 1)
 
     @cached_property
     def around(self) -> Array:
@@ -84,6 +89,30 @@ class Cells:
         return np.r_[0, self.coarser.rows(self.voxels // 2, 1)[:, 0]]
 
 
+@njit(nogil=True, cache=True)
+def _convolve(
+    values: Array, rows: Array, matrix: Array, bias: Array, least: float, out: Array
+) -> None:
+    """Each row of `out`, from the `values` that a row of `rows` names. It never takes the GIL."""
+    (count, taps), width, floor = rows.shape, np.uint64(values.shape[1]), np.float32(least)
+    seen, part = (
+        np.empty((_ROWS, len(matrix)), np.float32),
+        np.empty((_ROWS, len(bias)), np.float32),
+    )
+    source, target, named = values.ravel(), seen.ravel(), rows.ravel()
+    for start in range(0, count, _ROWS):
+        size = min(_ROWS, count - start)
+        for n in range(np.uint64(size * taps)):
+            first = named[np.uint64(start * taps) + n] * width
+            for channel in range(width):
+                target[n * width + channel] = source[first + channel]
+        np.dot(seen[:size], matrix, part[:size])
+        for n in range(size):
+            row = out[start + n]
+            for channel in range(len(bias)):
+                row[channel] = max(part[n, channel] + bias[channel], floor)
+
+
 def logits_of(layers: Layers, inputs: Array, cells: Cells, threads: int = 1) -> Array:
     """The (m, classes) logits of some cells, from their (m, 4) inputs.
 
@@ -94,22 +123,18 @@ def logits_of(layers: Layers, inputs: Array, cells: Cells, threads: int = 1) -> 
     def layer(name: str, x: tuple[Cells, Array]) -> tuple[Cells, Array]:
         (own, values), (matrix, bias) = x, layers[name]
         taps = len(matrix) // values.shape[1]
-        rows = own.children if taps == 8 else own.around if taps == 27 else None
-        out = np.empty((len(values) if rows is None else len(rows) + 1, len(bias)), np.float32)
-        biases = np.tile(bias, (_ROWS, 1))  # far quicker to add than one short row
-        starts = iter(range(0, len(out) - 1, _ROWS))
+        rows = own.children if taps == 8 else own.around if taps == 27 else own.themselves
+        out = np.empty((len(rows) + 1, len(bias)), np.float32)
+        share, least = (
+            -(-len(rows) // (threads * _ROWS)) * _ROWS,
+            -np.inf if name == "last" else 0.0,
+        )
 
-        def work() -> None:
-            for n in starts:
-                some, taken = slice(n + 1, n + 1 + _ROWS), slice(n, n + _ROWS)
-                seen = values[some] if rows is None else values.take(rows[taken], 0, mode="clip")
-                part = np.matmul(seen.reshape(len(seen), -1), matrix, out=out[some])
-                part += biases[: len(part)]
-                if name != "last":
-                    np.maximum(part, 0, out=part)
+        def work(n: int) -> None:
+            _convolve(values, rows[n : n + share], matrix, bias, least, out[n + 1 :])
 
-        helping = [pool.submit(work) for _ in range(threads - 1 if taps > 1 else 0)]
-        work()
+        helping = [pool.submit(work, n) for n in range(share, len(rows), share)]
+        work(0)
         for helper in helping:
             helper.result()
         out[0] = 0
