@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,10 @@ settings.load_profile("quick")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests themselves run side by side
 
 ROOT = Path(__file__).parents[1]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # napari collects whenever a layer is removed, and need not walk every module
 
 
 @pytest.fixture(autouse=True)

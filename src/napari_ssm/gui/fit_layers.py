@@ -15,7 +15,7 @@ from ..geometry.transforms import Array, apply
 from ..geometry.volume import Grid, Structure, occupied_box
 from . import space
 from .drawing import SIGMA_COLOURS, Drawing, index_values, structure_colours
-from .views import set_visible
+from .views import add_unselected, set_visible
 
 _turns = count(1)
 
@@ -118,7 +118,7 @@ class FitLayers:
                     set_visible(layer, False)
         for layer in self.all:
             if layer not in self.viewer.layers:
-                self.viewer.add_layer(layer)
+                add_unselected(self.viewer, layer)
         self.set_shown(True)
 
     def move_to(self, name: str, grid: Grid) -> None:

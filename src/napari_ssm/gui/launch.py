@@ -1,5 +1,6 @@
 """Starting napari with the plugin's panel open."""
 
+import gc
 from pathlib import Path
 
 import napari
@@ -39,5 +40,7 @@ def launch(target: str | None, orientation: str | None = None, fit: bool = False
         import qtpy  # noqa: F401
     except ImportError as error:
         raise SsmError("A window needs Qt: pip install PyQt6, or PySide6.") from error
-    open_in(napari.Viewer(title="napari-ssm"), target, orientation, fit)
+    viewer = napari.Viewer(title="napari-ssm")
+    gc.freeze()  # or each collection, which napari forces as a layer is removed, stalls the window
+    open_in(viewer, target, orientation, fit)
     napari.run()
