@@ -249,8 +249,8 @@ def refine(level: Level, scan: Volume, pose: Array, floor: float = 0.0) -> Locat
         np.multiply(slope[:, None], x, out=rows[:12].reshape(3, 4, -1))
         # Neighbouring samples are far from independent: count them as a few hundred.
         rows *= np.sqrt(trust * min(1.0, 300 / len(seen))) / spread
-        products, (precision, pull) = rows @ rows.T, _stretch_prior(pose)
-        step = np.linalg.solve(products[:17, :17] + precision, products[:17, 17] + pull)
+        products, pull = rows @ rows.T, _stretch_pull(pose)
+        step = np.linalg.solve(products[:17, :17] + _PRECISION, products[:17, 17] + pull)
         step = step[:12].reshape(3, 4)
         moved = np.abs(step).sum(axis=1).max() * radius / level.spacing
         step *= min(1.5, 2 / max(moved, 1e-9))
@@ -279,12 +279,12 @@ def _strain_precision() -> Array:
 
 _STRAIN = _strain_precision()
 _LINEAR = np.array([0, 1, 2, 4, 5, 6, 8, 9, 10])
+_PRECISION = 1e-3 * np.eye(17)
+_PRECISION[_LINEAR[:, None], _LINEAR] += _STRAIN
 
 
-def _stretch_prior(pose: Array) -> tuple[Array, Array]:
+def _stretch_pull(pose: Array) -> Array:
     _, stretch, axes = np.linalg.svd(pose[:3, :3])
-    strain = (axes.T * np.log(stretch)) @ axes
-    precision, pull = 1e-3 * np.eye(17), np.zeros(17)
-    precision[_LINEAR[:, None], _LINEAR] += _STRAIN
+    strain, pull = (axes.T * np.log(stretch)) @ axes, np.zeros(17)
     pull[_LINEAR] = -_STRAIN @ strain.ravel()
-    return precision, pull
+    return pull
