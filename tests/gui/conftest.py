@@ -1,3 +1,5 @@
+import gc
+
 import napari
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from napari_ssm.gui.readers import open_panel
 @pytest.fixture
 def viewer(qtbot):
     """A real window. napari's own test viewer would hide the installed plugins."""
+    gc.collect()  # or a worker thread may be the one to destroy the window before
     made = napari.Viewer()
     made.window.resize(1366, 768)
     yield made
