@@ -96,7 +96,7 @@ class Tasks(Container):
             return
         self._stop.clear()
         self._set_busy(True)
-        self._reported, self._ticks = ("Working", 0, 0), 0
+        self._reported, self._ticks, self._task = ("Working", 0, 0), 0, ""
         self._show_progress()
         self._timer.start(_TICK_MS)
         future = self._pool.submit(work, self._progress)
@@ -112,7 +112,7 @@ class Tasks(Container):
         pulsing = total <= 1 and self._ticks > _TICKS_BEFORE_PULSING
         self.bar.native.setRange(0, 0 if pulsing else max(total, 1))
         self.bar.native.setValue(done)
-        if task != self._task or self._ticks == 1:
+        if task != self._task:
             self._task = task
             self.say(f"{task}…")
 

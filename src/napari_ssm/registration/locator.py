@@ -86,8 +86,7 @@ class Locator:
                 "another contrast or side than the model was trained on, or an image of noise or "
                 "of something else."
             )
-        sides = {p.mirrored: p for p in found[::-1] if p.correlation > best - 0.1}
-        likely = _best_first(sides.values())
+        likely = [place for place in _one_a_side(found) if place.correlation > best - 0.1]
         apart = np.linalg.norm(likely[0].pose[:3, 3] - likely[-1].pose[:3, 3])
         if apart > np.ptp(self.levels[2].points, axis=0).min():
             raise SsmError(
@@ -133,9 +132,8 @@ class Locator:
         places, sizes = _best_first(peaks), []
         for level, scan in zip(self._thinned, scales, strict=True):
             places = self._refined(level, scan, places)
-            sizes.append({p.mirrored: abs(np.linalg.det(p.pose)) for p in places[::-1]})
-        sides = {place.mirrored: place for place in places[::-1]}
-        return _best_first(replace(p, size=float(sizes[1][side])) for side, p in sides.items())
+            sizes.append({p.mirrored: abs(np.linalg.det(p.pose)) for p in _one_a_side(places)})
+        return [replace(p, size=float(sizes[1][p.mirrored])) for p in _one_a_side(places)]
 
     def _refined(self, level: Level, scan: Volume, starts: list[Location]) -> list[Location]:
         """Refine the starts in turn, giving up on those that can't catch a sure one."""
@@ -151,6 +149,11 @@ class Locator:
 
 def _best_first(places: Iterable[Location]) -> list[Location]:
     return sorted(places, key=lambda place: -place.correlation)
+
+
+def _one_a_side(places: list[Location]) -> list[Location]:
+    """The best of each side, from places that are sorted best first."""
+    return _best_first({place.mirrored: place for place in places[::-1]}.values())
 
 
 def _distinct(places: list[Location], level: Level) -> list[Location]:

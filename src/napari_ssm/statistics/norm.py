@@ -199,12 +199,13 @@ def _summary(one: Tested) -> dict[str, Any]:
 
 
 def _volume(name: str, one: Tested, own_mm3: float) -> dict[str, Any]:
-    z = float(_maps(one)["z"][-1])
+    maps = _maps(one)
+    z = float(maps["z"][-1])
     return {
         "structure": name,
         "volume_mm3": own_mm3,
         "expected_mm3": own_mm3 - float(one.test.model.effects[0, -1]),
         "z": z,
         "percentile": float(100 * special.ndtr(z)),
-        "p_fwe": float(_maps(one)["p_fwe"][-1]),
+        "p_fwe": float(maps["p_fwe"][-1]),
     }

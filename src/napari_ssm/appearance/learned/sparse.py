@@ -125,10 +125,8 @@ def logits_of(layers: Layers, inputs: Array, cells: Cells, threads: int = 1) -> 
         taps = len(matrix) // values.shape[1]
         rows = own.children if taps == 8 else own.around if taps == 27 else own.themselves
         out = np.empty((len(rows) + 1, len(bias)), np.float32)
-        share, least = (
-            -(-len(rows) // (threads * _ROWS)) * _ROWS,
-            -np.inf if name == "last" else 0.0,
-        )
+        share = -(-len(rows) // (threads * _ROWS)) * _ROWS
+        least = -np.inf if name == "last" else 0.0
 
         def work(n: int) -> None:
             _convolve(values, rows[n : n + share], matrix, bias, least, out[n + 1 :])
